@@ -1,0 +1,116 @@
+//! Bounded reads, atomic writes and kernel locks.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::refuse;
+
+/// Reads a file of at most `limit` bytes, or `None` if there is none.
+pub fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let failed = || format!("cannot read {}", path.display());
+    let file = match File::open(path) {
+        Ok(file) => file,
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        Err(error) => return Err(error).with_context(failed),
+    };
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes).with_context(failed)?;
+    if bytes.len() as u64 > limit {
+        refuse!("{} is over the limit of {limit} bytes", path.display());
+    }
+    Ok(Some(bytes))
+}
+
+/// [`read`] for UTF-8 text. A byte order mark and line ends stay as they are.
+pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    match read(path, limit)?.map(String::from_utf8).transpose() {
+        Ok(text) => Ok(text),
+        Err(_) => refuse!("{} is not UTF-8; save it as UTF-8", path.display()),
+    }
+}
+
+/// Replaces a file whole or not at all, durably, keeping its permissions. Creates its directory.
+///
+/// The temporary file has a fixed name, so the next write removes what a crash left. Writers of
+/// one file must therefore take turns.
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let dir = path.parent().unwrap_or(Path::new("."));
+    let temporary = dir.join(format!(".{name}.assize-tmp"));
+    let replace = || -> std::io::Result<()> {
+        fs::create_dir_all(dir)?;
+        let _ = fs::remove_file(&temporary);
+        let mut file = File::create_new(&temporary)?;
+        if let Ok(old) = fs::metadata(path) {
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes.as_ref())?;
+        file.sync_all()?;
+        fs::rename(&temporary, path)?;
+        File::open(dir)?.sync_all()
+    };
+    replace()
+        .inspect_err(|_| drop(fs::remove_file(&temporary)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Creates a directory that only its owner can enter.
+pub fn private_dir(path: &Path) -> Result<()> {
+    fs::create_dir_all(path)
+        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o700)))
+        .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Removes a directory and what it holds. A missing one is fine.
+pub fn remove_dir(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("cannot remove {}", path.display()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// An exclusive lock on a directory. The kernel releases it when its holder dies.
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Lock {
+    /// Locks `dir`, creating it, or returns `None` at once if it is held.
+    pub fn try_dir(dir: &Path) -> Result<Option<Self>> {
+        let file = open_dir(dir)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| format!("cannot lock {}", dir.display()))
+            }
+        }
+    }
+
+    /// Locks `dir`, creating it, and blocks until it is free.
+    pub fn dir(dir: &Path) -> Result<Self> {
+        let file = open_dir(dir)?;
+        file.lock().with_context(|| format!("cannot lock {}", dir.display()))?;
+        Ok(Self(file))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child between fork and exec shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+fn open_dir(dir: &Path) -> Result<File> {
+    fs::create_dir_all(dir)
+        .and_then(|()| File::open(dir))
+        .with_context(|| format!("cannot open {}", dir.display()))
+}

@@ -1,0 +1,52 @@
+//! Keeps the values of keys out of prompts, logs and archives.
+
+/// Shorter values are placeholders such as `none`; hiding them would garble ordinary text.
+const SHORTEST: usize = 8;
+
+const SUFFIXES: [&str; 6] = ["API_KEY", "ACCESS_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_PRIVATE_KEY"];
+
+/// The secret values that this process knows.
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    /// The values of the variables in `names` and of every variable that is named like a secret.
+    pub fn from_env<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        let names: Vec<_> = names.into_iter().collect();
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Self::default().with(
+            variables
+                .filter(|(name, _)| names.contains(&name.as_str()) || Self::is_secret_name(name))
+                .map(|(_, value)| value),
+        )
+    }
+
+    pub fn is_secret_name(name: &str) -> bool {
+        SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+    }
+
+    pub fn with(mut self, values: impl IntoIterator<Item = String>) -> Self {
+        let values = values.into_iter().map(|value| value.trim().to_owned());
+        self.0.extend(values.filter(|value| value.len() >= SHORTEST));
+        // Longest first, so that a secret which contains another goes whole.
+        self.0.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        self
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for secret in &self.0 {
+            if text.contains(secret) {
+                text = text.replace(secret, "[redacted]");
+            }
+        }
+        text
+    }
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Secrets({})", self.0.len())
+    }
+}

@@ -1,0 +1,59 @@
+//! How an engine is described in `engines.yaml`.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::pipeline::Argv;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Claude,
+    Codex,
+    Gemini,
+    Command,
+    Openai,
+    Anthropic,
+    /// The calling agent's subagents over MCP, else the tool loop on the Anthropic API.
+    Subagents,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OpenaiApi {
+    Chat,
+    Responses,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Engine {
+    /// By default the engine's name, where that is a kind.
+    pub kind: Option<Kind>,
+    /// The program to run. For claude, codex and gemini it replaces the program's name.
+    pub command: Option<Argv>,
+    /// Further arguments for the program.
+    pub args: Vec<String>,
+    /// Further environment variables for the program.
+    pub env: IndexMap<String, String>,
+    /// A command that exits 0 where the engine is installed.
+    pub install_check: Option<Argv>,
+    /// `false` passes no effort to the engine.
+    pub effort_support: Option<bool>,
+    /// The most attempts that run on it at once.
+    pub max_parallel: Option<usize>,
+    pub base_url: Option<String>,
+    /// The environment variable that holds the key.
+    pub api_key_env: Option<String>,
+    /// Which OpenAI API to speak.
+    pub api: Option<OpenaiApi>,
+    /// `false` offers an HTTP model no tools, so that it reviews from the prompt alone.
+    pub tools: Option<bool>,
+    /// The most requests that one HTTP attempt makes, retries aside.
+    pub max_turns: Option<u32>,
+    /// The most tokens that one HTTP reply may hold.
+    pub max_output_tokens: Option<u64>,
+    /// Runs on a worker of the fleet, which defines the engine itself.
+    pub remote: bool,
+}

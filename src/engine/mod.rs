@@ -1,0 +1,52 @@
+//! What to run and how to read it. Engines report outcomes and never decide to escalate.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Engine;
+use crate::levels::{Failure, Level, Usage};
+use crate::pipeline::Task;
+
+/// The most bytes that an answer may hold.
+pub const MAX_ANSWER_BYTES: usize = 4 << 20;
+
+/// One task on one level.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Assignment {
+    pub task: Task,
+    pub level: Level,
+    /// Its `kind` is set, unless it is remote.
+    pub engine: Engine,
+    pub timeout_secs: u64,
+    /// No other engine is there to escalate to, so the engine keeps all its own retries.
+    pub patient: bool,
+}
+
+/// How an attempt ended. The answer is text that nobody has validated yet.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reply {
+    pub answer: Result<String, Failure>,
+    pub usage: Usage,
+    /// What the agent did and printed, readable, bounded and without secrets.
+    pub log: String,
+}
+
+impl Reply {
+    /// An attempt that ended before any model was asked.
+    pub fn failed(failure: Failure) -> Self {
+        Self { log: failure.reason.clone(), answer: Err(failure), usage: Usage::FREE }
+    }
+}
+
+/// A sign of life from a running attempt.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// The attempt's usage so far.
+    pub usage: Usage,
+    /// What it is doing, in a line, such as `read src/a.py`.
+    pub activity: String,
+}
+
+/// Receives progress. It never blocks.
+pub type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;

@@ -1,0 +1,89 @@
+//! The rule that turns issues into counts, a verdict and a disposition.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Citation, Docket, Issue, Resolution, Severity};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING-KEBAB-CASE")]
+pub enum Verdict {
+    Go,
+    Conditional,
+    NoGo,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING-KEBAB-CASE")]
+pub enum Disposition {
+    GoAccepted,
+    ConditionalTracked,
+    NoGoFixed,
+    /// A NO-GO that still stands.
+    Escalated,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE", default)]
+pub struct Counts {
+    pub c: usize,
+    pub h: usize,
+    pub m: usize,
+    pub l: usize,
+    pub fp: usize,
+}
+
+/// The lowest severity that gives each verdict.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Thresholds {
+    pub no_go: Severity,
+    pub conditional: Severity,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self { no_go: Severity::C, conditional: Severity::M }
+    }
+}
+
+impl Thresholds {
+    /// A finding about code that does not exist cannot block a change.
+    fn blocks(self, issue: &Issue) -> bool {
+        issue.finding.severity >= self.no_go && issue.cited.citation != Citation::Missing
+    }
+}
+
+impl Docket {
+    pub fn counts(&self) -> Counts {
+        let of = |severity| self.issues.iter().filter(|i| i.finding.severity == severity).count();
+        Counts {
+            c: of(Severity::C),
+            h: of(Severity::H),
+            m: of(Severity::M),
+            l: of(Severity::L),
+            fp: self.fp_eliminated.len(),
+        }
+    }
+
+    pub fn verdict(&self, thresholds: Thresholds, complete: bool) -> Verdict {
+        let lowest = thresholds.conditional.min(thresholds.no_go);
+        if self.issues.iter().any(|issue| thresholds.blocks(issue)) {
+            Verdict::NoGo
+        } else if !complete || self.issues.iter().any(|issue| issue.finding.severity >= lowest) {
+            Verdict::Conditional
+        } else {
+            Verdict::Go
+        }
+    }
+
+    pub fn disposition(&self, thresholds: Thresholds, verdict: Verdict) -> Disposition {
+        let stands = |i: &Issue| thresholds.blocks(i) && i.resolution != Some(Resolution::Fixed);
+        match verdict {
+            Verdict::Go => Disposition::GoAccepted,
+            Verdict::Conditional => Disposition::ConditionalTracked,
+            Verdict::NoGo if self.issues.iter().any(stands) => Disposition::Escalated,
+            Verdict::NoGo => Disposition::NoGoFixed,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The ways in which an attempt fails.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::Millis;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// No text, or a refusal to answer.
+    Empty,
+    /// The answer ended at a limit on tokens, turns or bytes.
+    CutOff,
+    /// Text that is no valid answer.
+    Unparsable,
+    ContextTooLong,
+    /// A 5xx or an overloaded service.
+    Server,
+    /// A 429 that passes by itself.
+    RateLimit,
+    /// Credit or a subscription's usage is used up.
+    Quota,
+    Auth,
+    Connection,
+    Timeout,
+    ModelNotFound,
+    /// The program did not start, or rejected its command line.
+    Launch,
+    /// The attempt died for a reason outside the engine: a reboot, a killed pane, a lost worker.
+    Lost,
+    /// The run's budget allows no further request.
+    Budget,
+    Cancelled,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum FailureClass {
+    /// The engine worked and the model's answer is of no use.
+    LevelFailure,
+    EngineFailure,
+}
+
+impl Cause {
+    pub fn class(self) -> FailureClass {
+        match self {
+            Self::Empty | Self::CutOff | Self::Unparsable | Self::ContextTooLong => {
+                FailureClass::LevelFailure
+            }
+            _ => FailureClass::EngineFailure,
+        }
+    }
+
+    /// The same request may well succeed a moment later.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Server | Self::RateLimit | Self::Connection)
+    }
+
+    /// No request to this engine will succeed until a person or the clock changes something.
+    pub fn is_definitive(self) -> bool {
+        matches!(self, Self::Auth | Self::Quota)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    /// One line for people, without secrets.
+    pub reason: String,
+    /// When the engine said that it will serve again, from `Retry-After` or a reset time.
+    pub retry_at: Option<Millis>,
+    /// The engine has already used retries of its own.
+    pub retried: bool,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, reason: impl Into<String>) -> Self {
+        Self { cause, reason: reason.into(), retry_at: None, retried: false }
+    }
+}

@@ -1,0 +1,37 @@
+//! assize has a panel of LLM agents review a git repository.
+//!
+//! Each module imports only those listed above it. `docs/architecture.md` is the map.
+
+#![deny(clippy::print_stdout)]
+
+mod base;
+
+mod findings;
+
+mod levels;
+
+mod pipeline;
+
+mod config;
+
+mod repo;
+
+mod store;
+
+mod project;
+
+mod brief;
+
+mod engine;
+
+mod launch;
+
+mod report;
+
+mod dispatch;
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

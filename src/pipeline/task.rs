@@ -1,0 +1,64 @@
+//! What an agent is asked.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::text;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Briefer,
+    Inspectors,
+    Auditor,
+    Fixer,
+    Critic,
+    Gate,
+}
+
+impl std::fmt::Display for Stage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&text::name_of(self))
+    }
+}
+
+/// A prompt is `shared` followed by `own`, with nothing between them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    /// The prefix that agents have in common, byte for byte, so that providers can cache it.
+    pub shared: Arc<str>,
+    pub own: String,
+}
+
+impl Prompt {
+    pub fn tokens(&self) -> u64 {
+        text::tokens(&self.shared) + text::tokens(&self.own)
+    }
+
+    pub fn whole(&self) -> String {
+        format!("{}{}", self.shared, self.own)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    /// Such as `inspector-flow`: lower-case letters, digits, `-` and `.`, but `fixer-A1`.
+    pub agent: String,
+    pub stage: Stage,
+    pub prompt: Prompt,
+    /// The engine's own web search is allowed.
+    pub web: bool,
+    /// A JSON Schema of the answer, for engines that can enforce one.
+    pub schema: Option<Arc<serde_json::Value>>,
+    /// Where in the checkout a repository's own prompt may have the agent write its answer.
+    pub answer_file: Option<String>,
+}
+
+impl Task {
+    /// A fixer edits its checkout, and its answer is the diff. Every other agent only reads.
+    pub fn writes(&self) -> bool {
+        self.stage == Stage::Fixer
+    }
+}

@@ -1,0 +1,3 @@
+//! Drives the real binary. Each module covers one feature.
+
+mod support;

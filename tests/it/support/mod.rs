@@ -1,0 +1,42 @@
+//! What the tests share.
+
+mod sandbox;
+
+pub use sandbox::*;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// Waits until `condition` holds. The deadline only turns a hang into a failure.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A program of the system.
+#[track_caller]
+pub fn program(name: &str) -> PathBuf {
+    which::which_in(name, Some("/usr/bin:/bin:/usr/sbin:/sbin"), "/")
+        .or_else(|_| which::which(name))
+        .unwrap_or_else(|_| panic!("{name} is not installed; scripts/test installs it"))
+}
+
+/// A file that `scripts/setup` installed, by its path below the tools directory.
+#[track_caller]
+pub fn tool(path: &str) -> PathBuf {
+    let tools = std::env::var_os("ASSIZE_TOOLS")
+        .map_or_else(|| dirs::cache_dir().expect("a cache directory").join("assize-tools"), PathBuf::from);
+    let path = tools.join(path);
+    assert!(path.exists(), "{} is missing; scripts/test installs it", path.display());
+    path
+}
+
+/// Whether the process exists and is no zombie.
+pub fn is_alive(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.rsplit(") ").next().unwrap_or("Z").starts_with('Z'))
+}
