@@ -6,7 +6,8 @@ pub mod secrets;
 pub mod text;
 pub mod yaml;
 
-pub use refusal::{Refusal, refuse};
+pub use refusal::Refusal;
+pub(crate) use refusal::refuse;
 
 use sha2::{Digest, Sha256};
 
@@ -36,7 +37,7 @@ pub fn now() -> Millis {
 pub fn stamp(at: Millis) -> String {
     jiff::Timestamp::from_millisecond(at)
         .unwrap_or_default()
-        .to_zoned(jiff::tz::TimeZone::system())
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
         .strftime("%Y-%m-%dT%H:%M:%S%z")
         .to_string()
 }
