@@ -1,0 +1,149 @@
+//! The directory in a repository that holds its settings and records.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::base::disk::{self, Lock};
+use crate::base::{refuse, text};
+
+/// The most that one file in the home may hold: about ten times an index of 10,000 batches.
+const FILE_LIMIT: u64 = 64 << 20;
+
+const SDD: &str = ".sdd";
+const ASSIZE: &str = ".assize";
+
+pub(super) const REVIEWS: &str = "project/reviews";
+
+macro_rules! template {
+    ($name:literal) => {
+        include_str!(concat!("../../state/templates/", $name))
+    };
+}
+pub(super) use template;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// The top of the repository.
+    pub root: PathBuf,
+    /// `.sdd` or `.assize`.
+    pub name: &'static str,
+}
+
+impl Home {
+    pub fn of(root: &Path) -> Self {
+        Self { root: root.to_owned(), name: if root.join(SDD).is_dir() { SDD } else { ASSIZE } }
+    }
+
+    /// The path of a file or directory in the home, which need not exist.
+    ///
+    /// No link is followed. Even one that stays in the repository could put an ignored secret
+    /// into a prompt, or have a record overwrite source code.
+    pub fn path(&self, relative: impl AsRef<Path>) -> Result<PathBuf> {
+        let relative = Path::new(self.name).join(relative);
+        let mut path = self.root.clone();
+        for part in relative.components() {
+            let Component::Normal(part) = part else {
+                refuse!("{} is not a path inside {}/", relative.display(), self.name);
+            };
+            path.push(part);
+            if path.is_symlink() {
+                refuse!(
+                    "{} is a symbolic link, and assize follows none in {}/; put the real file or directory there",
+                    path.display(),
+                    self.name
+                );
+            }
+        }
+        Ok(path)
+    }
+
+    /// A file's text without a byte order mark and with LF line ends, or `None` if there is none.
+    pub fn read(&self, relative: impl AsRef<Path>) -> Result<Option<String>> {
+        Ok(self.read_exact(relative)?.as_deref().map(text::clean))
+    }
+
+    /// The directories that are no part of a reviewed change, relative to the repository.
+    pub fn record_dirs(&self) -> Vec<String> {
+        [REVIEWS, "session"].map(|dir| self.shown(dir)).into()
+    }
+
+    /// Makes the home if there is none, and keeps its records out of `git status`.
+    pub fn ensure(&self) -> Result<()> {
+        self.lock().map(drop)
+    }
+
+    /// Prepares the home for sharing through git, and returns the files that it wrote.
+    pub fn init(&self) -> Result<Vec<String>> {
+        let _lock = self.lock()?;
+        let mut written = Vec::new();
+        if self.read(".gitignore")?.as_deref() == Some(template!("private.gitignore")) {
+            disk::write(&self.path(".gitignore")?, template!("shared.gitignore"))?;
+            written.push(self.shown(".gitignore"));
+        }
+        for (relative, text) in [
+            ("settings/engines.yaml", template!("engines.yaml")),
+            (super::DISMISSED, template!("dismissed.yaml")),
+            ("session/.gitattributes", template!("session.gitattributes")),
+        ] {
+            if self.create(relative, text)? {
+                written.push(self.shown(relative));
+            }
+        }
+        Ok(written)
+    }
+
+    /// A path in the home as messages name it: relative to the repository.
+    pub(super) fn shown(&self, relative: &str) -> String {
+        format!("{}/{relative}", self.name)
+    }
+
+    pub(super) fn read_exact(&self, relative: impl AsRef<Path>) -> Result<Option<String>> {
+        disk::read_text(&self.path(relative)?, FILE_LIMIT)
+    }
+
+    /// Rewrites a file while no other assize process can. `change` gets the file's exact text, or
+    /// `blank` if there is none; if it returns the same text, nothing is written.
+    pub(super) fn rewrite(
+        &self,
+        relative: &str,
+        blank: &str,
+        change: impl FnOnce(&str) -> Result<String>,
+    ) -> Result<()> {
+        let _lock = self.lock()?;
+        let old = self.read_exact(relative)?.unwrap_or_else(|| blank.to_owned());
+        let new = change(&old)?;
+        if new != old {
+            disk::write(&self.path(relative)?, new)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the lock that all writers share, and makes what [`Home::ensure`] promises.
+    fn lock(&self) -> Result<Lock> {
+        let dir = self.path("")?;
+        let lock = Lock::dir(&dir)?;
+        // What git sees of `.sdd/` is sync-sdd's to decide.
+        if self.name == ASSIZE && !self.path(".gitignore")?.exists() {
+            let visible = |entry: std::fs::DirEntry| !entry.file_name().to_string_lossy().starts_with('.');
+            if dir.read_dir()?.flatten().any(visible) {
+                // A user made this home. A file at its top would itself be a change to review.
+                self.create("project/reviews/.gitignore", template!("reviews.gitignore"))?;
+                self.create("session/.gitignore", template!("session.gitignore"))?;
+            } else {
+                self.create(".gitignore", template!("private.gitignore"))?;
+            }
+        }
+        Ok(lock)
+    }
+
+    /// Writes a file unless it exists.
+    fn create(&self, relative: &str, text: &str) -> Result<bool> {
+        let path = self.path(relative)?;
+        let missing = !path.exists();
+        if missing {
+            disk::write(&path, text)?;
+        }
+        Ok(missing)
+    }
+}

@@ -1,0 +1,2 @@
+# Escalations and deferred findings. Ids continue above those archived in issues/.
+entries:
