@@ -1,5 +1,9 @@
 //! What to run and how to read it. Engines report outcomes and never decide to escalate.
 
+mod budget;
+
+pub use budget::Budget;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};

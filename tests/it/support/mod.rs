@@ -1,7 +1,10 @@
 //! What the tests share.
 
+mod mock;
+mod mock_wire;
 mod sandbox;
 
+pub use mock::*;
 pub use sandbox::*;
 
 use std::path::PathBuf;
