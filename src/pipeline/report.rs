@@ -1,5 +1,6 @@
 //! The result of a review: the object that `--json` prints and every other view renders.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -132,6 +133,8 @@ pub struct Report {
     pub agents: Vec<AgentReport>,
     pub escalations: Vec<Escalation>,
     pub coverage: Coverage,
+    /// The first and last line of each hunk of each changed file, as the new file numbers them.
+    pub hunks: BTreeMap<String, Vec<(usize, usize)>>,
     pub usage: Usage,
     pub warnings: Vec<String>,
     /// Why there was nothing to review, or why the run failed.
