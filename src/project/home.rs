@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::base::disk::{self, Lock};
 use crate::base::{refuse, text};
@@ -98,6 +98,24 @@ impl Home {
         format!("{}/{relative}", self.name)
     }
 
+    pub(super) fn is_sdd(&self) -> bool {
+        self.name == SDD
+    }
+
+    /// The names in a directory of the home. A missing one is empty.
+    pub(super) fn names_in(&self, relative: &str) -> Result<Vec<String>> {
+        let dir = self.path(relative)?;
+        if !dir.is_dir() {
+            return Ok(Vec::new());
+        }
+        let names = || {
+            dir.read_dir()?
+                .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                .collect::<std::io::Result<_>>()
+        };
+        names().with_context(|| format!("cannot list {}", dir.display()))
+    }
+
     pub(super) fn read_exact(&self, relative: impl AsRef<Path>) -> Result<Option<String>> {
         disk::read_text(&self.path(relative)?, FILE_LIMIT)
     }
@@ -121,12 +139,10 @@ impl Home {
 
     /// Takes the lock that all writers share, and makes what [`Home::ensure`] promises.
     fn lock(&self) -> Result<Lock> {
-        let dir = self.path("")?;
-        let lock = Lock::dir(&dir)?;
+        let lock = Lock::dir(&self.path("")?)?;
         // What git sees of `.sdd/` is sync-sdd's to decide.
-        if self.name == ASSIZE && !self.path(".gitignore")?.exists() {
-            let visible = |entry: std::fs::DirEntry| !entry.file_name().to_string_lossy().starts_with('.');
-            if dir.read_dir()?.flatten().any(visible) {
+        if !self.is_sdd() && !self.path(".gitignore")?.exists() {
+            if self.names_in("")?.iter().any(|name| !name.starts_with('.')) {
                 // A user made this home. A file at its top would itself be a change to review.
                 self.create("project/reviews/.gitignore", template!("reviews.gitignore"))?;
                 self.create("session/.gitignore", template!("session.gitignore"))?;

@@ -1,7 +1,23 @@
 //! The YAML and Markdown files that users keep in a repository's home.
+//!
+//! Other tools and people edit the same files. So every write here changes only our own lines, is
+//! atomic, may be repeated after a crash, and waits for any other assize process.
 
+mod dismissed;
+mod document;
+mod handover;
 mod home;
+mod index;
+mod issues;
+mod knowledge;
+mod scope;
+mod state;
+mod verdict;
 
+pub use dismissed::*;
 pub use home::Home;
-
-pub const DISMISSED: &str = "session/dismissed.yaml";
+pub use index::*;
+pub use knowledge::*;
+pub use scope::*;
+pub use state::*;
+pub use verdict::*;

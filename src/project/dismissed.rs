@@ -1,0 +1,68 @@
+//! `session/dismissed.yaml`: the rejections and deferrals that a team shares.
+//!
+//! Each entry is one line and entries are ordered by id, so two branches seldom touch the same
+//! place, and git's union merge is right where they do.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+
+use super::Home;
+use super::document::{Document, Node, Step};
+use super::home::template;
+use crate::findings::Dismissal;
+
+pub const DISMISSED: &str = "session/dismissed.yaml";
+const ENTRIES: &str = "entries";
+
+/// The entries of a `dismissed.yaml` called `name`. One that a merge doubled counts once.
+pub fn parse_dismissals(name: &str, text: &str) -> Result<Vec<Dismissal>> {
+    read(&Document::parse(name, text)?).map(distinct)
+}
+
+impl Home {
+    /// Adds a dismissal, in place of any other with its id.
+    pub fn add_dismissal(&self, dismissal: &Dismissal) -> Result<()> {
+        self.edit(DISMISSED, template!("dismissed.yaml"), |file| {
+            if read(file)?.contains(dismissal) {
+                return Ok(());
+            }
+            remove(file, |old| old.id == dismissal.id)?;
+            let index = read(file)?.iter().take_while(|old| old.id < dismissal.id).count();
+            file.insert_line(&file.list_path(ENTRIES), index, serde_json::to_value(dismissal)?)
+        })
+    }
+
+    /// Removes the dismissals that match, and returns them.
+    pub fn remove_dismissals(&self, matches: impl Fn(&Dismissal) -> bool) -> Result<Vec<Dismissal>> {
+        self.edit(DISMISSED, "", |file| remove(file, matches).map(distinct))
+    }
+}
+
+fn remove(file: &mut Document, matches: impl Fn(&Dismissal) -> bool) -> Result<Vec<Dismissal>> {
+    let removed: Vec<_> = read(file)?.into_iter().enumerate().filter(|(_, old)| matches(old)).collect();
+    for (index, _) in removed.iter().rev() {
+        file.remove(&file.list_path(ENTRIES), Step::Item(*index))?;
+    }
+    Ok(removed.into_iter().map(|(_, old)| old).collect())
+}
+
+fn read(file: &Document) -> Result<Vec<Dismissal>> {
+    let field = |(key, value): &(Node, Node)| {
+        let (key, value) = (key.text()?, value.text()?);
+        let value = if key == "decision" { value.to_lowercase() } else { value.to_owned() };
+        Some((key.to_owned(), Value::String(value)))
+    };
+    let entry = |node: &Node| {
+        let fields: Map<_, _> = node.pairs().iter().filter_map(field).collect();
+        serde_json::from_value(fields.into()).map_err(|problem| file.refusal(node, problem))
+    };
+    file.entries(ENTRIES)?.iter().map(entry).collect()
+}
+
+fn distinct(mut dismissals: Vec<Dismissal>) -> Vec<Dismissal> {
+    let mut seen = HashSet::new();
+    dismissals.retain(|dismissal| seen.insert(dismissal.id.clone()));
+    dismissals
+}

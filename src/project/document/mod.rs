@@ -1,0 +1,219 @@
+//! A YAML file that users keep, edited so that only our own lines change.
+//!
+//! Each edit is made twice: as a splice in the text and as a change to the tree. The new text is
+//! accepted only if it parses to that tree, so a layout that nobody foresaw is refused, never damaged.
+
+mod node;
+mod render;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Home;
+use crate::base::{Refusal, refuse};
+use node::Kind;
+pub use node::Node;
+use splice::{Source, Splice};
+
+pub const BOM: &str = "\u{feff}";
+
+/// One step of a path from the root.
+#[derive(Debug, Clone, Copy)]
+pub enum Step<'a> {
+    Key(&'a str),
+    Item(usize),
+}
+
+pub struct Document {
+    name: String,
+    bom: &'static str,
+    text: String,
+    pub root: Node,
+}
+
+impl Home {
+    /// A YAML file of the home. A missing one is empty.
+    pub(super) fn document(&self, relative: &str) -> Result<Document> {
+        Document::parse(&self.shown(relative), &self.read_exact(relative)?.unwrap_or_default())
+    }
+
+    /// Edits a YAML file of the home under the writers' lock. A missing one starts as `blank`.
+    pub(super) fn edit<T: Default>(
+        &self,
+        relative: &str,
+        blank: &str,
+        change: impl FnOnce(&mut Document) -> Result<T>,
+    ) -> Result<T> {
+        let mut result = T::default();
+        self.rewrite(relative, blank, |text| {
+            let mut document = Document::parse(&self.shown(relative), text)?;
+            result = change(&mut document)?;
+            Ok(document.into_text())
+        })?;
+        Ok(result)
+    }
+}
+
+impl Document {
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        let bom = if text.starts_with(BOM) { BOM } else { "" };
+        let text = &text[bom.len()..];
+        let root = Node::parse(text).map_err(|problem| Refusal(format!("{name}: {problem}")))?;
+        Ok(Self { name: name.to_owned(), bom, text: text.to_owned(), root })
+    }
+
+    pub fn into_text(mut self) -> String {
+        self.text.insert_str(0, self.bom);
+        self.text
+    }
+
+    /// A refusal that points at the line of `node`.
+    pub fn refusal(&self, node: &Node, problem: impl std::fmt::Display) -> anyhow::Error {
+        let line = self.text[..node.span.start].matches('\n').count() + 1;
+        Refusal(format!("{}: line {line}: {problem}", self.name)).into()
+    }
+
+    pub fn at(&self, path: &[Step]) -> Option<&Node> {
+        path.iter().try_fold(&self.root, |node, step| match step {
+            Step::Key(key) => node.get(key),
+            Step::Item(index) => node.items().get(*index),
+        })
+    }
+
+    /// The path of the file's list: the root if that is a list, else `key`.
+    pub fn list_path<'a>(&self, key: &'a str) -> Vec<Step<'a>> {
+        if matches!(self.root.kind, Kind::List(_)) { Vec::new() } else { vec![Step::Key(key)] }
+    }
+
+    /// The items at [`Document::list_path`]. A file that holds something else is refused.
+    pub fn entries(&self, key: &str) -> Result<&[Node]> {
+        let node = self.at(&self.list_path(key)).unwrap_or(&self.root);
+        if node.items().is_empty() && !node.is_empty() {
+            return Err(self.refusal(node, format_args!("expected a list under `{key}:`")));
+        }
+        Ok(node.items())
+    }
+
+    /// Sets the value of a key, making the maps that lead to it.
+    pub fn set(&mut self, parent: &[Step], key: &str, value: Value) -> Result<()> {
+        let Some(map) = self.at(parent).filter(|map| !map.is_empty()) else {
+            return self.fill(parent, json!({key: value}));
+        };
+        if !matches!(map.kind, Kind::Map(_)) {
+            return Err(self.refusal(map, "expected keys and values"));
+        }
+        let (new, pairs) = (Node::from(&value), map.pairs());
+        let index = pairs.iter().rposition(|(name, _)| name.text() == Some(key));
+        let splice = match index {
+            Some(index) if pairs[index].1 == new => return Ok(()),
+            Some(index) => self.source().replace(map, index, &value),
+            None => self.source().insert(map, pairs.len(), &json!({key: value}), false),
+        };
+        self.apply(splice, parent, |kind| match (kind, index) {
+            (Kind::Map(pairs), Some(index)) => pairs[index].1 = new,
+            (Kind::Map(pairs), None) => pairs.push((key.into(), new)),
+            _ => {}
+        })
+    }
+
+    /// Inserts an item into a list, making the list if need be.
+    pub fn insert(&mut self, list: &[Step], index: usize, item: Value) -> Result<()> {
+        self.insert_as(list, index, item, false)
+    }
+
+    /// [`Document::insert`], with the item on one line.
+    pub fn insert_line(&mut self, list: &[Step], index: usize, item: Value) -> Result<()> {
+        if self.at(list).is_some_and(|list| !list.is_empty()) {
+            return self.insert_as(list, index, item, true);
+        }
+        // A placeholder has the list laid out as a block, in the file's own indentation.
+        self.insert_as(list, 0, json!(0), false)?;
+        self.insert_as(list, 0, item, true)?;
+        self.remove(list, Step::Item(1))
+    }
+
+    /// Removes a pair or an item, if it is there.
+    pub fn remove(&mut self, parent: &[Step], child: Step) -> Result<()> {
+        let Some(node) = self.at(parent) else { return Ok(()) };
+        let index = match child {
+            Step::Key(key) => node.pairs().iter().rposition(|(name, _)| name.text() == Some(key)),
+            Step::Item(index) => (index < node.items().len()).then_some(index),
+        };
+        let Some(index) = index else { return Ok(()) };
+        if matches!(node.kind, Kind::Alias(_)) {
+            return Err(self.refusal(node, "an alias cannot be edited; write its value out"));
+        }
+        self.apply(self.source().remove(node, index), parent, |kind| match kind {
+            Kind::Map(pairs) => drop(pairs.remove(index)),
+            Kind::List(items) => drop(items.remove(index)),
+            _ => {}
+        })
+    }
+
+    fn insert_as(&mut self, path: &[Step], index: usize, item: Value, one_line: bool) -> Result<()> {
+        let (new, addition) = (Node::from(&item), Value::Array(vec![item]));
+        let Some(list) = self.at(path).filter(|list| !list.is_empty()) else {
+            return self.fill(path, addition);
+        };
+        if !matches!(list.kind, Kind::List(_)) {
+            return Err(self.refusal(list, "expected a list"));
+        }
+        self.apply(self.source().insert(list, index, &addition, one_line), path, |kind| {
+            if let Kind::List(items) = kind {
+                items.insert(index, new);
+            }
+        })
+    }
+
+    /// Puts a collection where there is nothing, or an empty one.
+    fn fill(&mut self, path: &[Step], value: Value) -> Result<()> {
+        match path.split_last() {
+            Some((Step::Key(key), parent)) => self.set(parent, key, value),
+            Some((Step::Item(_), _)) => refuse!("{}: an entry is empty; remove it", self.name),
+            None => {
+                let splice = self.source().fill(&self.root, &value);
+                self.apply(splice, path, |kind| *kind = Node::from(&value).kind)
+            }
+        }
+    }
+
+    fn source(&self) -> Source<'_> {
+        Source::new(&self.text, &self.root)
+    }
+
+    /// Splices the text, and checks the result against the tree as `change` leaves it.
+    fn apply(&mut self, (bytes, new): Splice, path: &[Step], change: impl FnOnce(&mut Kind)) -> Result<()> {
+        let line = self.text[..bytes.start].matches('\n').count() + 1;
+        let new = new.replace('\n', line_end(&self.text));
+        self.text.replace_range(bytes, &new);
+        let changed = path.iter().try_fold(&mut self.root, child_mut).map(|node| change(&mut node.kind));
+        match Node::parse(&self.text) {
+            Ok(root) if changed.is_some() && root == self.root => {
+                self.root = root;
+                Ok(())
+            }
+            _ => refuse!(
+                "{}: line {line}: an edit here would change what other lines mean; write this part as plain keys and lists",
+                self.name
+            ),
+        }
+    }
+}
+
+fn child_mut<'a>(node: &'a mut Node, step: &Step) -> Option<&'a mut Node> {
+    match (&mut node.kind, step) {
+        (Kind::Map(pairs), Step::Key(key)) => {
+            pairs.iter_mut().rfind(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
+        }
+        (Kind::List(items), Step::Item(index)) => items.get_mut(*index),
+        _ => None,
+    }
+}
+
+/// The line end that new lines in `text` get: that of its first line.
+pub fn line_end(text: &str) -> &'static str {
+    if text.split('\n').next().is_some_and(|line| line.ends_with('\r')) { "\r\n" } else { "\n" }
+}

@@ -1,0 +1,89 @@
+//! What a project has written down for its reviewers: decisions and reference documents.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::document::{Document, Node};
+
+/// An entry of `session/decisions.yaml`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: String,
+    pub summary: String,
+    pub detail: String,
+}
+
+/// An entry of `lib/references/index.yaml`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    /// Relative to `lib/references/`.
+    pub path: String,
+    pub summary: String,
+    pub load: Load,
+    pub keywords: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Load {
+    Always,
+    /// When the change holds one of its keywords.
+    OnDemand,
+    /// Only where a prompt names it.
+    Explicit,
+}
+
+/// The decisions in force: those that are `active` or state no status.
+pub fn parse_decisions(name: &str, text: &str) -> Result<Vec<Entry>> {
+    let file = Document::parse(name, text)?;
+    let active = |node: &&Node| node.field("status").is_none() || node.says("status", "active");
+    let entry = |node: &Node| {
+        let id = node.field("id").ok_or_else(|| file.refusal(node, "this decision has no `id`"))?;
+        Ok(Entry { id: id.to_owned(), summary: field(node, "summary"), detail: field(node, "detail") })
+    };
+    file.entries("entries")?.iter().filter(active).map(entry).collect()
+}
+
+pub fn parse_references(name: &str, text: &str) -> Result<Vec<Reference>> {
+    let file = Document::parse(name, text)?;
+    let reference = |node: &Node| {
+        let path = node.field("path").ok_or_else(|| file.refusal(node, "this reference has no `path`"))?;
+        let load = match field(node, "load").to_lowercase().replace('-', "_").as_str() {
+            "always" => Load::Always,
+            "on_demand" | "" => Load::OnDemand,
+            "explicit" => Load::Explicit,
+            _ => return Err(file.refusal(node, "`load` must be always, on_demand or explicit")),
+        };
+        let listed = node.list("keywords").iter().filter_map(Node::text);
+        let keywords = listed.chain(node.field("keywords").into_iter().flat_map(|line| line.split(',')));
+        let keywords = keywords.map(|keyword| keyword.trim().to_owned()).collect();
+        Ok(Reference { path: path.to_owned(), summary: field(node, "summary"), load, keywords })
+    };
+    file.entries("entries")?.iter().map(reference).collect()
+}
+
+/// The references that bear on a change, in the order of the index.
+pub fn choose_references(references: &[Reference], change_text: &str) -> Vec<Reference> {
+    let change = change_text.to_lowercase();
+    let chosen = |reference: &&Reference| match reference.load {
+        Load::Always => true,
+        Load::OnDemand => reference.keywords.iter().any(|keyword| has_word(&change, &keyword.to_lowercase())),
+        Load::Explicit => false,
+    };
+    references.iter().filter(chosen).cloned().collect()
+}
+
+/// `plan` is in `plan_b` and `plans`, but not in `explanation`.
+fn has_word(text: &str, word: &str) -> bool {
+    let letter = |c: char| c.is_ascii_alphanumeric();
+    let stands_alone = |(at, _): (usize, &str)| {
+        let after = &text[at + word.len()..];
+        !text[..at].ends_with(letter) && !after.strip_prefix('s').unwrap_or(after).starts_with(letter)
+    };
+    !word.is_empty()
+        && if word.is_ascii() { text.match_indices(word).any(stands_alone) } else { text.contains(word) }
+}
+
+fn field(node: &Node, key: &str) -> String {
+    node.field(key).unwrap_or_default().trim().to_owned()
+}

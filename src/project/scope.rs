@@ -1,0 +1,106 @@
+//! The directory of one type of review: `active/`, the archived batches and their index.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Home;
+use super::home::REVIEWS;
+use crate::base::disk::{self, Lock};
+use crate::base::refuse;
+
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub(super) home: Home,
+    /// Relative to the home.
+    pub(super) base: String,
+}
+
+impl Home {
+    pub fn scope(&self, review_type: &str) -> Scope {
+        Scope { home: self.clone(), base: format!("{REVIEWS}/{review_type}") }
+    }
+}
+
+impl Scope {
+    /// A batch's directory, or `active/` for `None`, relative to the repository.
+    pub fn relative(&self, batch: Option<u32>) -> String {
+        self.home.shown(&self.in_home(batch))
+    }
+
+    /// A batch's directory, or `active/` for `None`. It need not exist.
+    pub fn dir(&self, batch: Option<u32>) -> Result<PathBuf> {
+        self.home.path(self.in_home(batch))
+    }
+
+    /// A file of a batch, as [`Home::read`] gives it.
+    pub fn read(&self, batch: Option<u32>, name: &str) -> Result<Option<String>> {
+        self.home.read(format!("{}/{name}", self.in_home(batch)))
+    }
+
+    /// Takes the scope for one run, or returns `None` if another holds it.
+    pub fn lock(&self) -> Result<Option<Lock>> {
+        self.home.ensure()?;
+        Lock::try_dir(&self.home.path(&self.base)?)
+    }
+
+    /// Moves a stale `active/` to `to`. Returns whether it held anything.
+    pub fn set_aside_active(&self, to: &Path) -> Result<bool> {
+        let active = self.dir(None)?;
+        if self.home.names_in(&self.in_home(None))?.is_empty() {
+            return Ok(false);
+        }
+        // The state directory may be on another file system, where a rename cannot reach.
+        copy(&active, to).with_context(|| format!("cannot move {} to {}", active.display(), to.display()))?;
+        disk::remove_dir(&active)?;
+        Ok(true)
+    }
+
+    /// Renames `active/` to `B{batch}/`, unless that is done.
+    pub fn archive(&self, batch: u32) -> Result<()> {
+        let (active, archived) = (self.dir(None)?, self.dir(Some(batch))?);
+        if archived.exists() {
+            if !self.home.names_in(&self.in_home(None))?.is_empty() {
+                refuse!(
+                    "{} exists already, so the review stays in {}; move the first away",
+                    self.relative(Some(batch)),
+                    self.relative(None)
+                );
+            }
+            return disk::remove_dir(&active);
+        }
+        let scope = self.home.path(&self.base)?;
+        fs::rename(&active, &archived)
+            .and_then(|()| fs::File::open(scope)?.sync_all())
+            .with_context(|| format!("cannot archive {}", active.display()))
+    }
+
+    fn in_home(&self, batch: Option<u32>) -> String {
+        match batch {
+            Some(batch) => format!("{}/B{batch}", self.base),
+            None => format!("{}/active", self.base),
+        }
+    }
+}
+
+/// Copies a tree. A link is copied as a link, so nothing outside the tree is read.
+fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in from.read_dir()? {
+        let entry = entry?;
+        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy(&entry.path(), &target)?;
+            continue;
+        }
+        // An interrupted move may have left it.
+        let _ = fs::remove_file(&target);
+        if kind.is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(entry.path())?, target)?;
+        } else if kind.is_file() {
+            fs::copy(entry.path(), target)?;
+        }
+    }
+    Ok(())
+}

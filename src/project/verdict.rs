@@ -1,0 +1,49 @@
+//! A batch's `verdict-auditor.yaml` and `verdict.yaml`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::base::{disk, yaml};
+use crate::pipeline::Report;
+
+/// Writes the verdict as the auditor left it. Call it before any lead or user has a say.
+pub fn write_auditor_verdict(dir: &Path, report: &Report) -> Result<()> {
+    disk::write(&dir.join("verdict-auditor.yaml"), yaml::write(&audited(report))?)
+}
+
+pub fn write_verdict(dir: &Path, report: &Report) -> Result<()> {
+    let mut verdict = audited(report);
+    verdict["lead_overrides"] = json!(report.docket.lead_overrides);
+    verdict["tracked"] = json!(report.docket.tracked());
+    verdict["resolved"] = json!(report.docket.resolved);
+    verdict["disposition"] = json!(report.disposition);
+    disk::write(&dir.join("verdict.yaml"), yaml::write(&verdict)?)
+}
+
+fn audited(report: &Report) -> Value {
+    let docket = &report.docket;
+    json!({
+        "verdict": report.verdict,
+        "complete": report.complete,
+        "scope": report.scope,
+        "review_type": report.review_type,
+        "references_read": docket.references_read,
+        "counts": report.counts,
+        "files": report.coverage.reviewed,
+        "issues": without(json!(docket.issues), &["code", "anchor"]),
+        "fp_eliminated": without(json!(docket.fp_eliminated), &["issue"]),
+        "suppressed": docket.suppressed,
+        "escalations": report.escalations,
+        "notes": docket.notes,
+    })
+}
+
+/// A list without the keys that only assize needs; `summary.json` keeps those.
+fn without(mut list: Value, keys: &[&str]) -> Value {
+    for item in list.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        item.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+    list
+}
