@@ -1,1 +1,74 @@
-//! repo
+//! Git: snapshots of a work tree, their changes, private checkouts and patches.
+//!
+//! Only commands that read refs, objects or config run in the user's repository. All others run in a
+//! git directory of our own, so no hook, filter or driver of the repository is ever configured.
+//! Every function blocks.
+
+mod apply;
+mod capture;
+mod change;
+mod checkout;
+mod git;
+mod history;
+mod objects;
+mod patch;
+mod select;
+mod snapshot;
+mod store;
+mod worktree;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::base::refuse;
+pub use change::{ChangedFile, DiffLine, Hunk};
+pub use checkout::{Checkout, release_checkouts};
+use git::Git;
+pub use history::Range;
+pub use patch::patch_files;
+pub use select::Selection;
+pub use snapshot::{Snapshot, prune};
+
+/// The most that is read of one diff or one file.
+const LIMIT_BYTES: usize = 64 << 20;
+
+/// A repository with a work tree.
+#[derive(Debug, Clone)]
+pub struct Repo {
+    /// The canonical top of the work tree.
+    pub root: PathBuf,
+}
+
+impl Repo {
+    /// The repository that `dir` lies in.
+    pub fn discover(dir: &Path) -> Result<Self> {
+        if !dir.is_dir() {
+            refuse!("{} is not a directory; name a git repository with -C", dir.display());
+        }
+        let found = Git::user(dir).args(["rev-parse", "--show-toplevel"]).output()?;
+        let complaint = git::complaint(&found.stderr);
+        if complaint.contains("not a git repository") {
+            refuse!(
+                "{} is not in a git repository; run assize in one, name one with -C, or run `git init`",
+                dir.display()
+            );
+        }
+        if !found.status.success() {
+            refuse!("git finds no usable work tree at {}: {complaint}", dir.display());
+        }
+        let top = found.stdout.strip_suffix(b"\n").unwrap_or_default();
+        Ok(Self { root: Path::new(OsStr::from_bytes(top)).canonicalize()? })
+    }
+
+    /// A regular file as `commit` has it.
+    pub fn read_at(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        objects::Objects::open(self.git())?.file(&format!("{commit}^{{tree}}"), path)
+    }
+
+    fn git(&self) -> Git {
+        Git::user(&self.root)
+    }
+}

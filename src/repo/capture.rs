@@ -1,0 +1,184 @@
+//! Takes a snapshot of the user's work tree.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::objects::Objects;
+use super::store::{self, Scratch};
+use super::worktree::WorkTree;
+use super::{LIMIT_BYTES, Range, Repo, Snapshot, git, select};
+use crate::base::disk;
+
+/// The index of carried files that the last snapshot left, so that unchanged ones are not hashed again.
+pub const CARRIED_INDEX: &str = "carried.index";
+
+/// The user's config that decides which files count and how they become blobs. None of it runs anything.
+const SETTINGS: &str = "^core\\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|trustctime|\
+                        checkstat|attributesfile|excludesfile)$";
+
+/// Where the repository keeps what a snapshot needs of it.
+struct Layout {
+    object_format: String,
+    objects: PathBuf,
+    index: PathBuf,
+    info: PathBuf,
+}
+
+impl Repo {
+    /// Pins the work tree and its base.
+    ///
+    /// Ignored files that `carry` names are put into both trees, and the directories in `omit` into neither.
+    pub fn snapshot(
+        &self,
+        store: &Path,
+        range: &Range,
+        carry: &[String],
+        omit: &[String],
+    ) -> Result<Snapshot> {
+        disk::private_dir(store)?;
+        let store = store.canonicalize()?;
+        let mut omit: Vec<String> = omit.iter().map(|dir| select::normal(dir).to_owned()).collect();
+        omit.extend(store.strip_prefix(&self.root).ok().map(|inside| inside.to_string_lossy().into_owned()));
+
+        let (position, (tree, carried)) =
+            git::both(|| self.position(range), || self.capture(&store, carry, &omit))?;
+        let mut objects = Objects::open(store::git(&store))?;
+        let base_tree = match &position.base {
+            Some(commit) => objects.id(&format!("{commit}^{{tree}}"))?,
+            None => store::git(&store).args(["mktree"]).text()?,
+        };
+        let omitted: Vec<&str> = omit.iter().map(String::as_str).collect();
+        let mut finish = |tree: &str| -> Result<String> {
+            let tree = objects.without(&store, tree, &omitted)?;
+            carried.as_ref().map_or(Ok(tree.clone()), |carried| overlay(&store, &tree, carried))
+        };
+        Ok(Snapshot {
+            tree: finish(&tree)?,
+            base_tree: finish(&base_tree)?,
+            base: position.base,
+            head: position.head,
+            branch: position.branch,
+            carried,
+            omit,
+            store,
+            objects: std::sync::Arc::new(Some(objects).into()),
+        })
+    }
+
+    /// The tree of the work tree's files, and that of the carried ones.
+    fn capture(&self, store: &Path, carry: &[String], omit: &[String]) -> Result<(String, Option<String>)> {
+        let (layout, settings) = git::both(|| self.layout(), || self.settings())?;
+        let general_ignores = settings.iter().rfind(|(key, _)| key == "core.excludesfile");
+        let general_ignores = general_ignores.map(|(_, path)| self.root.join(path));
+        // The repository's own rules come last, as they outrank the user's general ones.
+        let mut ignored = Vec::new();
+        for file in general_ignores.into_iter().chain([layout.info.join("exclude")]).filter(|f| f.is_file()) {
+            let rules = disk::read(&file, LIMIT_BYTES as u64)?.unwrap_or_default();
+            ignored.extend(rules.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rules));
+            ignored.push(b'\n');
+        }
+        store::prepare(store, &layout.object_format, &layout.objects, ignored)?;
+
+        let scratch = Scratch::new(store)?;
+        borrow_index(&layout, &scratch).context("cannot copy the repository's index")?;
+        let files = WorkTree { scratch: &scratch, dir: &self.root, settings: &settings };
+        let omitted = |path: &[u8]| omit.iter().any(|dir| select::is_within(path, dir));
+        let tree = files.tree(omitted)?;
+        Ok((tree, carried_tree(store, &files, carry, omitted)?))
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        let paths = ["objects", "index", "info"].into_iter().flat_map(|name| ["--git-path", name]);
+        let output = self.git().args(["rev-parse", "--show-object-format"]).args(paths).run()?;
+        let lines: Vec<_> = output.trim_ascii_end().split(|&byte| byte == b'\n').collect();
+        let [object_format, objects, index, info] = lines[..] else {
+            bail!("the path of the git directory has a line break in it; move the repository");
+        };
+        let path = |bytes| self.root.join(OsStr::from_bytes(bytes));
+        Ok(Layout {
+            object_format: git::lossy(object_format),
+            objects: path(objects),
+            index: path(index),
+            info: path(info),
+        })
+    }
+
+    /// The values of [`SETTINGS`], after the defaults that they replace.
+    fn settings(&self) -> Result<Vec<(String, String)>> {
+        let home = std::env::home_dir().unwrap_or_default();
+        let config = std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty());
+        let config = config.map_or(home.join(".config"), PathBuf::from);
+        let mut settings = vec![
+            ("core.excludesfile".to_owned(), config.join("git/ignore").display().to_string()),
+            ("core.attributesfile".to_owned(), config.join("git/attributes").display().to_string()),
+        ];
+        let listed = self.git().args(["config", "-z", "--get-regexp", SETTINGS]).optional()?;
+        for entry in listed.unwrap_or_default().split_terminator('\0') {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            let value = value.strip_prefix("~/").map_or(value.into(), |rest| home.join(rest));
+            settings.push((key.to_owned(), value.display().to_string()));
+        }
+        Ok(settings)
+    }
+}
+
+/// Gives `scratch` the user's index, which knows the unchanged files, and the user's attributes.
+fn borrow_index(layout: &Layout, scratch: &Scratch) -> std::io::Result<()> {
+    fs::remove_file(scratch.dir.join("info/attributes"))?;
+    store::copy(&layout.info.join("attributes"), &scratch.dir.join("info/attributes"))?;
+    store::copy(&layout.index, &scratch.index())?;
+    // A split index keeps most of its entries in a second file.
+    for entry in fs::read_dir(layout.index.with_file_name(""))?.flatten() {
+        if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
+            store::copy(&entry.path(), &scratch.dir.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The tree of the ignored files that `carry` names. It replaces the index of `files`.
+fn carried_tree(
+    store: &Path,
+    files: &WorkTree,
+    carry: &[String],
+    omitted: impl Fn(&[u8]) -> bool,
+) -> Result<Option<String>> {
+    if carry.is_empty() {
+        return Ok(None);
+    }
+    let patterns = carry.iter().map(|pattern| select::normal(pattern));
+    let pathspecs =
+        patterns.flat_map(|p| [format!(":(literal){p}"), format!(":(glob){p}"), format!(":(glob){p}/**")]);
+    let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"];
+    let listed = files.git().args(list).args(pathspecs).run()?;
+    let wanted: Vec<_> =
+        git::fields(&listed).filter(|path| !path.ends_with(b"/") && !omitted(path)).collect();
+    if wanted.is_empty() {
+        return Ok(None);
+    }
+    let (index, kept) = (files.scratch.index(), store.join(CARRIED_INDEX));
+    let _ = fs::remove_file(&index);
+    store::copy(&kept, &index)?;
+    let known = files.git().args(["ls-files", "-z"]).run()?;
+    let still: HashSet<_> = wanted.iter().collect();
+    files.scratch.remove_entries(git::fields(&known).filter(|path| !still.contains(path)))?;
+    // Carried files keep their bytes, whatever the user's settings for line ends.
+    store::derive(store, &files.scratch.dir)?;
+    files.add(wanted.iter().copied())?;
+    let tree = files.scratch.write_tree()?;
+    fs::rename(index, kept)?;
+    Ok(Some(tree))
+}
+
+/// `tree` with the files of `top` laid over it.
+fn overlay(store: &Path, tree: &str, top: &str) -> Result<String> {
+    let scratch = Scratch::new(store)?;
+    scratch.read_tree(tree)?;
+    scratch.set_entries(scratch.git().args(["ls-tree", "-r", "-z", top]).run()?)?;
+    scratch.write_tree()
+}

@@ -1,0 +1,213 @@
+//! The change between a snapshot's two trees, as files, hunks and numbered lines.
+
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, Result};
+
+use super::git::{self, Stream};
+use super::objects::{SUBMODULE, SYMLINK};
+use super::select::Rules;
+use super::{LIMIT_BYTES, Selection, Snapshot, store};
+use crate::base::refuse;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ChangedFile {
+    pub path: String,
+    /// Set for a rename.
+    pub old_path: Option<String>,
+    /// `added`, `modified`, `deleted` or `renamed`.
+    pub status: &'static str,
+    pub added: usize,
+    pub removed: usize,
+    /// `binary`, `submodule`, `symlink`, `generated`, `vendored`, `lock file` or `excluded`.
+    pub skip: Option<String>,
+    /// Empty for a skipped or empty file, and where only the name or the mode changed.
+    pub hunks: Vec<Hunk>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hunk {
+    /// The header line of the enclosing function, or empty.
+    pub enclosing: String,
+    pub lines: Vec<DiffLine>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DiffLine {
+    /// `+`, `-` or a space.
+    pub sign: char,
+    /// In the new file; for `-`, in the old one.
+    pub number: usize,
+    pub text: String,
+}
+
+/// A changed file while git's output is being read.
+struct Pending {
+    file: ChangedFile,
+    selected: bool,
+    /// Git showed no lines, having found a NUL on one side.
+    called_binary: bool,
+}
+
+impl Snapshot {
+    /// The selected files that differ between the base and the work tree.
+    pub fn change(&self, selection: &Selection) -> Result<Vec<ChangedFile>> {
+        let mut diff = self.diff(&[], &[])?;
+        let mut files = read_list(&mut diff.out)?;
+        let paths: Vec<_> = files.iter().map(|pending| pending.file.path.as_str()).collect();
+        let rules = Rules::new(selection, self, &paths)?;
+        for Pending { file, selected, .. } in &mut files {
+            *selected =
+                rules.selects(&file.path) || file.old_path.as_ref().is_some_and(|old| rules.selects(old));
+            file.skip = file.skip.take().or_else(|| rules.skips(&file.path).map(str::to_owned));
+        }
+        let mut room = LIMIT_BYTES;
+        read_patches(&mut diff, &mut files, &mut room)?;
+
+        files.retain(|pending| pending.selected);
+        for pending in files.iter_mut().filter(|pending| pending.called_binary && pending.file.skip.is_none())
+        {
+            self.look_again(&mut pending.file, &mut room)?;
+        }
+        Ok(files.into_iter().map(|pending| pending.file).collect())
+    }
+
+    /// Starts git on the list of changed files, followed by the patch of each in the same order.
+    fn diff(&self, options: &[&str], paths: &[&String]) -> Result<Stream> {
+        store::git(&self.store)
+            .args([
+                "--literal-pathspecs",
+                "diff-tree",
+                "-r",
+                "-z",
+                "--raw",
+                "--patch",
+                "--find-renames",
+                "-l1000",
+            ])
+            .args(options)
+            .args([&self.base_tree, &self.tree, "--"])
+            .args(paths)
+            .stream()
+    }
+
+    /// Skips a file that git called binary, unless it is text: a NUL in a comment must not hide a program.
+    fn look_again(&self, file: &mut ChangedFile, room: &mut usize) -> Result<()> {
+        // A file too large to read is no text for a review either.
+        let content = self.read(&file.path).ok().flatten().unwrap_or_default();
+        let nuls = content.iter().filter(|&&byte| byte == 0).count();
+        if str::from_utf8(&content).is_err() || nuls * 10 >= content.len() {
+            file.skip = Some("binary".to_owned());
+            return Ok(());
+        }
+        let mut diff =
+            self.diff(&["--text"], &file.old_path.iter().chain([&file.path]).collect::<Vec<_>>())?;
+        let mut again = read_list(&mut diff.out)?;
+        read_patches(&mut diff, &mut again, room)?;
+        if let Some(found) = again.into_iter().find(|pending| pending.file.path == file.path) {
+            *file = found.file;
+        }
+        Ok(())
+    }
+}
+
+/// Reads the records `:MODE MODE ID ID STATUS`, each followed by one path, or two for a rename.
+fn read_list(out: &mut impl BufRead) -> Result<Vec<Pending>> {
+    let mut field = || -> Result<String> {
+        let mut bytes = Vec::new();
+        out.read_until(0, &mut bytes)?;
+        Ok(git::lossy(bytes.strip_suffix(b"\0").unwrap_or(&bytes)))
+    };
+    let mut files = Vec::new();
+    while let Some(record) = field()?.strip_prefix(':') {
+        let [old_mode, new_mode, _, _, letter] = record.split(' ').collect::<Vec<_>>()[..] else {
+            anyhow::bail!("cannot read git's list of changes at {record:?}");
+        };
+        let status = match letter.chars().next() {
+            Some('A') => "added",
+            Some('D') => "deleted",
+            Some('R') => "renamed",
+            _ => "modified",
+        };
+        let old_path = (status == "renamed").then(&mut field).transpose()?;
+        let skip = match u32::from_str_radix(if status == "deleted" { old_mode } else { new_mode }, 8)? {
+            SYMLINK => Some("symlink".to_owned()),
+            SUBMODULE => Some("submodule".to_owned()),
+            _ => None,
+        };
+        let file =
+            ChangedFile { path: field()?, old_path, status, added: 0, removed: 0, skip, hunks: Vec::new() };
+        files.push(Pending { file, selected: true, called_binary: false });
+    }
+    Ok(files)
+}
+
+/// Gives each file its hunks. Only what is kept counts against `room`, the bytes that may still be read.
+fn read_patches(diff: &mut Stream, files: &mut [Pending], room: &mut usize) -> Result<()> {
+    let mut files = files.iter_mut();
+    let mut current: Option<&mut Pending> = None;
+    let (mut header, mut line) = (Vec::new(), Vec::new());
+    // The next line's number in the old file and in the new one, once a hunk has begun.
+    let mut numbers = None;
+    loop {
+        line.clear();
+        if diff.out.by_ref().take(LIMIT_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        if !line.ends_with(b"\n") {
+            diff.out.skip_until(b'\n')?;
+        }
+        if line.starts_with(b"diff --git ") {
+            // A file that changed its type has two patches under one header.
+            if line != header {
+                current = files.next();
+                header.clone_from(&line);
+            }
+            numbers = None;
+            continue;
+        }
+        let Pending { file, selected, called_binary } =
+            current.as_mut().context("git's diff is out of step")?;
+        let kept = *selected && file.skip.is_none();
+        if kept {
+            let Some(left) = room.checked_sub(line.len()) else {
+                refuse!(
+                    "the diff is over the limit of {} MiB, at {}; review fewer paths, choose a nearer --base, \
+                     or have git ignore what is not source",
+                    LIMIT_BYTES >> 20,
+                    file.path
+                );
+            };
+            *room = left;
+        }
+        let text = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(&line);
+        match (text.first(), &mut numbers) {
+            (Some(b'@'), _) => {
+                let (old, new, enclosing) = hunk_header(&git::lossy(text)).context("cannot read a hunk")?;
+                numbers = Some((old, new));
+                file.hunks.extend(kept.then(|| Hunk { enclosing, lines: Vec::new() }));
+            }
+            (Some(&sign @ (b' ' | b'+' | b'-')), Some((old, new))) => {
+                let number = if sign == b'-' { *old } else { *new };
+                *old += usize::from(sign != b'+');
+                *new += usize::from(sign != b'-');
+                file.added += usize::from(sign == b'+');
+                file.removed += usize::from(sign == b'-');
+                if let Some(hunk) = file.hunks.last_mut() {
+                    hunk.lines.push(DiffLine { sign: sign.into(), number, text: git::lossy(&text[1..]) });
+                }
+            }
+            _ => *called_binary |= text.starts_with(b"Binary files "),
+        }
+    }
+    diff.finish(&[0])
+        .context("cannot compare with the base; a partial clone first needs `git diff BASE` to fetch it")
+}
+
+/// The first old line, the first new line and the function of `@@ -1,2 +3,4 @@ function`.
+fn hunk_header(line: &str) -> Option<(usize, usize, String)> {
+    let (ranges, enclosing) = line.strip_prefix("@@ -")?.split_once(" @@")?;
+    let (old, new) = ranges.split_once(" +")?;
+    let first = |range: &str| range.split(',').next()?.parse().ok();
+    Some((first(old)?, first(new)?, enclosing.trim().to_owned()))
+}

@@ -1,0 +1,224 @@
+//! Private checkouts of a snapshot, in which process agents work.
+//!
+//! Each slot under `checkouts/` has the files in `work/`, and beside them what an agent must not alter:
+//! our `index`, the `claim` of its owner, and `ready` once the files are all there.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::objects::{self, SUBMODULE, SYMLINK};
+use super::store::{self, Scratch};
+use super::worktree::WorkTree;
+use super::{LIMIT_BYTES, Snapshot, git, select};
+use crate::base::disk::{self, Lock};
+use crate::base::refuse;
+
+/// A slot that nobody has taken or left for this long is removed.
+const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
+
+/// A git work tree whose HEAD is the base, so that `git diff HEAD` shows the change.
+#[derive(Debug, Clone)]
+pub struct Checkout {
+    pub dir: PathBuf,
+    slot: PathBuf,
+    claim: Claim,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Claim {
+    owner: String,
+    snapshot: Snapshot,
+}
+
+/// All slots with their claims, and the lock that keeps both as they are.
+fn slots(store: &Path) -> Result<(Lock, Vec<(PathBuf, Option<Claim>)>)> {
+    let parent = store.join("checkouts");
+    let turn = Lock::dir(&parent)?;
+    let mut slots = Vec::new();
+    for entry in fs::read_dir(&parent)? {
+        let slot = entry?.path();
+        let claim = disk::read(&slot.join("claim"), LIMIT_BYTES as u64)?;
+        let claim = claim.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        slots.push((
+            slot.clone(),
+            claim.with_context(|| format!("cannot read the claim on {}", slot.display()))?,
+        ));
+    }
+    Ok((turn, slots))
+}
+
+impl Snapshot {
+    /// A checkout that is `owner`'s until it is released. Asking again returns it as it then stands.
+    pub fn checkout(&self, owner: &str) -> Result<Checkout> {
+        let claim = Claim { owner: owner.to_owned(), snapshot: self.clone() };
+        let (turn, slots) = slots(&self.store)?;
+        let own = slots.iter().find(|(_, held)| held.as_ref().is_some_and(|held| held.owner == owner));
+        let (slot, held) = own
+            .or_else(|| slots.iter().find(|(_, held)| held.is_none()))
+            .cloned()
+            .unwrap_or_else(|| (self.store.join(format!("checkouts/{:08x}", fastrand::u32(..))), None));
+        if held
+            .is_none_or(|held| held.snapshot.tree != self.tree || held.snapshot.base_tree != self.base_tree)
+        {
+            disk::remove_dir(&slot.join("ready"))?;
+            disk::write(&slot.join("claim"), serde_json::to_vec(&claim)?)?;
+        }
+        drop(turn);
+
+        let checkout = Checkout { dir: slot.join("work"), slot, claim };
+        let _turn = Lock::dir(&checkout.slot)?;
+        if !checkout.slot.join("ready").exists() {
+            checkout.fill()?;
+        }
+        Ok(checkout)
+    }
+}
+
+impl Checkout {
+    /// What was edited here, as a git patch on the snapshot. Ignored and carried files are no part of it.
+    pub fn patch(&self) -> Result<String> {
+        let snapshot = &self.claim.snapshot;
+        let scratch = self.scratch()?;
+        let carried = snapshot.carried_paths()?;
+        let settings = [("core.symlinks".to_owned(), "false".to_owned())];
+        let tree = WorkTree { scratch: &scratch, dir: &self.dir, settings: &settings }.tree(|path| {
+            carried.contains(path) || snapshot.omit.iter().any(|dir| select::is_within(path, dir))
+        })?;
+        let diff = ["diff-tree", "-r", "--binary", "--ignore-submodules", &snapshot.tree, &tree];
+        let patch = match String::from_utf8(scratch.git().args(diff).run()?) {
+            Ok(patch) => patch,
+            Err(_) => {
+                // Git spells a binary patch in ASCII, which keeps the bytes of any other encoding.
+                fs::write(scratch.dir.join("info/attributes"), "* -diff\n")?;
+                git::lossy(&scratch.git().args(diff).run()?)
+            }
+        };
+        if patch.len() > LIMIT_BYTES {
+            refuse!("the edits are over the limit of {} MiB", LIMIT_BYTES >> 20);
+        }
+        Ok(patch)
+    }
+
+    /// Discards all that was written here.
+    pub fn reset(&self) -> Result<()> {
+        let _turn = Lock::dir(&self.slot)?;
+        self.fill()
+    }
+
+    /// Leaves the directory to the next owner.
+    pub fn release(&self) -> Result<()> {
+        release(&self.claim.snapshot.store, |owner| owner == self.claim.owner)
+    }
+
+    fn scratch(&self) -> Result<Scratch> {
+        let scratch = Scratch::new(&self.claim.snapshot.store)?;
+        store::copy(&self.slot.join("index"), &scratch.index())?;
+        Ok(scratch)
+    }
+
+    /// Makes the files those of the snapshot, writing only the ones that differ.
+    fn fill(&self) -> Result<()> {
+        let snapshot = &self.claim.snapshot;
+        disk::remove_dir(&self.slot.join("ready"))?;
+        let files = objects::all_files(&snapshot.store, &snapshot.tree)?;
+        let modes: HashMap<_, _> =
+            files.iter().map(|(mode, path)| (self.dir.join(OsStr::from_bytes(path)), *mode)).collect();
+        let mut dirs: HashSet<_> = modes.keys().flat_map(|path| path.ancestors().skip(1)).collect();
+        dirs.extend(modes.iter().filter(|(_, mode)| **mode == SUBMODULE).map(|(path, _)| path.as_path()));
+        // Links go too, and git makes them anew: it would look at the files behind one.
+        let belongs = |path: &Path, kind: fs::FileType| match kind.is_dir() {
+            true => dirs.contains(path),
+            false => {
+                kind.is_file() && modes.get(path).is_some_and(|mode| !matches!(*mode, SYMLINK | SUBMODULE))
+            }
+        };
+        clear(&self.dir, &belongs).with_context(|| format!("cannot clear {}", self.dir.display()))?;
+        fs::create_dir_all(&self.dir)?;
+
+        let scratch = self.scratch()?;
+        let git = scratch.git().work_tree(&self.dir).config("checkout.workers", "0");
+        git.args(["read-tree", "--reset", "-u", &snapshot.tree]).run()?;
+        let carried = snapshot.carried_paths()?;
+        // Carried links are the user's own, such as a virtual environment's to its interpreter.
+        for (_, path) in files.iter().filter(|(mode, path)| *mode == SYMLINK && !carried.contains(path)) {
+            self.confine(&self.dir.join(OsStr::from_bytes(path)))?;
+        }
+
+        let git_dir = self.dir.join(".git");
+        store::derive(&snapshot.store, &git_dir)?;
+        let config = fs::read_to_string(git_dir.join("config"))?;
+        fs::write(git_dir.join("config"), config + "[core]\nsymlinks = false\nautocrlf = false\n")?;
+        fs::write(git_dir.join("HEAD"), snapshot.commit(&snapshot.base_tree, None)? + "\n")?;
+        store::copy(&scratch.index(), &git_dir.join("index"))?;
+        fs::rename(scratch.index(), self.slot.join("index"))?;
+        Ok(fs::create_dir(self.slot.join("ready"))?)
+    }
+
+    /// Replaces a link that does not end inside the checkout by a file that holds its target.
+    fn confine(&self, link: &Path) -> Result<()> {
+        let target = fs::read_link(link)?;
+        if target.is_absolute() || !link.canonicalize().is_ok_and(|end| end.starts_with(&self.dir)) {
+            fs::remove_file(link)?;
+            fs::write(link, target.as_os_str().as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+/// Removes all at and below `path` that does not belong. `git clean` would spare any `.git` and all in submodules.
+fn clear(path: &Path, belongs: &dyn Fn(&Path, fs::FileType) -> bool) -> std::io::Result<()> {
+    let Ok(metadata) = fs::symlink_metadata(path) else { return Ok(()) };
+    if !metadata.is_dir() {
+        return fs::remove_file(path);
+    }
+    // Some tools leave read-only directories behind.
+    if metadata.permissions().mode() & 0o700 != 0o700 {
+        fs::set_permissions(path, Permissions::from_mode(0o755))?;
+    }
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let (path, kind) = (entry.path(), entry.file_type()?);
+        if kind.is_dir() || !belongs(&path, kind) {
+            clear(&path, belongs)?;
+        }
+    }
+    if belongs(path, metadata.file_type()) { Ok(()) } else { fs::remove_dir(path) }
+}
+
+/// Releases the checkouts of all owners whose names start so.
+pub fn release_checkouts(store: &Path, owner_prefix: &str) -> Result<()> {
+    release(store, |owner| owner.starts_with(owner_prefix))
+}
+
+fn release(store: &Path, is_done: impl Fn(&str) -> bool) -> Result<()> {
+    let (_turn, slots) = slots(store)?;
+    for (slot, _) in
+        slots.iter().filter(|(_, claim)| claim.as_ref().is_some_and(|claim| is_done(&claim.owner)))
+    {
+        fs::remove_file(slot.join("claim"))?;
+    }
+    Ok(())
+}
+
+/// Removes the slots that have long been unused, and returns the snapshots that the others are claimed for.
+pub fn sweep(store: &Path) -> Result<Vec<Snapshot>> {
+    let (_turn, slots) = slots(store)?;
+    let mut held = Vec::new();
+    for (slot, claim) in slots {
+        if fs::metadata(&slot)?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+            disk::remove_dir(&slot.join("ready"))?;
+            clear(&slot, &|_, _| false)?;
+        } else {
+            held.extend(claim.map(|claim| claim.snapshot));
+        }
+    }
+    Ok(held)
+}

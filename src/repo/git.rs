@@ -1,0 +1,200 @@
+//! Runs the git program in an environment that the caller's cannot steer.
+
+use std::ffi::OsStr;
+use std::io::{BufReader, ErrorKind, Read, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
+use std::thread::{self, JoinHandle, ScopedJoinHandle};
+
+use anyhow::{Context, Result, bail};
+
+use crate::base::{refuse, text};
+
+/// A git command that has not started yet.
+pub struct Git {
+    command: Command,
+    input: Vec<u8>,
+}
+
+impl Git {
+    /// Drops git's variables but for those that `keep` accepts: a hook, for one, inherits `GIT_DIR`.
+    fn new(dir: &Path, keep: impl Fn(&str) -> bool) -> Self {
+        let mut command = Command::new("git");
+        for (name, _) in std::env::vars_os() {
+            if name.to_str().is_some_and(|name| name.starts_with("GIT_") && !keep(name)) {
+                command.env_remove(name);
+            }
+        }
+        command.current_dir(dir).envs([
+            ("LC_ALL", "C"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+            // A partial clone would fetch what it lacks, by whatever program its config names.
+            ("GIT_ALLOW_PROTOCOL", "none"),
+        ]);
+        Self { command, input: Vec::new() }
+    }
+
+    /// In the user's repository, under the user's config. Only for commands that leave the index alone.
+    pub fn user(dir: &Path) -> Self {
+        Self::new(dir, |name| name.starts_with("GIT_CONFIG_") || name == "GIT_CEILING_DIRECTORIES")
+            .config("core.fsmonitor", "")
+    }
+
+    /// In a git directory of our own, under no config but its own.
+    pub fn private(git_dir: &Path) -> Self {
+        Self::new(git_dir, |_| false)
+            .env("GIT_DIR", git_dir)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_ATTR_NOSYSTEM", "1")
+            .config("core.excludesFile", "/dev/null")
+            .config("core.attributesFile", "/dev/null")
+    }
+
+    pub fn work_tree(mut self, dir: &Path) -> Self {
+        self.command.current_dir(dir);
+        self.env("GIT_WORK_TREE", dir)
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Must come before the subcommand.
+    pub fn config(self, key: &str, value: &str) -> Self {
+        self.args(["-c", &format!("{key}={value}")])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// Starts it with a pipe on each of its three streams.
+    pub fn spawn(&mut self) -> Result<Child> {
+        match self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+            Err(error) if error.kind() == ErrorKind::NotFound && which::which("git").is_err() => {
+                refuse!("git is not on PATH; install it")
+            }
+            started => started.with_context(|| {
+                format!(
+                    "cannot run git in {}",
+                    self.command.get_current_dir().unwrap_or(Path::new(".")).display()
+                )
+            }),
+        }
+    }
+
+    /// Runs it to its end, whatever its exit code.
+    pub fn output(mut self) -> Result<Output> {
+        let mut child = self.spawn()?;
+        let mut stdin = child.stdin.take().context("git has no stdin")?;
+        thread::scope(|scope| {
+            // If git stops reading, its exit code says why.
+            scope.spawn(move || stdin.write_all(&self.input));
+            Ok(child.wait_with_output()?)
+        })
+    }
+
+    /// What it printed. A failure is an error that quotes git.
+    pub fn run(self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if !output.status.success() {
+            bail!("git failed ({}): {}", output.status, complaint(&output.stderr));
+        }
+        Ok(output.stdout)
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(lossy(self.run()?.trim_ascii_end()))
+    }
+
+    /// What it printed, or `None` where git's answer is no.
+    pub fn optional(self) -> Result<Option<String>> {
+        let output = self.output()?;
+        Ok(output.status.success().then(|| lossy(output.stdout.trim_ascii_end())))
+    }
+
+    /// Starts it, for output that is read as it comes.
+    pub fn stream(mut self) -> Result<Stream> {
+        let mut child = self.spawn()?;
+        let stdout = child.stdout.take().context("git has no stdout")?;
+        let mut stderr = child.stderr.take().context("git has no stderr")?;
+        let complaints = thread::spawn(move || {
+            let mut bytes = Vec::new();
+            let _ = stderr.read_to_end(&mut bytes);
+            bytes
+        });
+        Ok(Stream { child, out: BufReader::with_capacity(64 << 10, stdout), complaints: Some(complaints) })
+    }
+}
+
+/// A running git, which ends when this is dropped.
+#[derive(Debug)]
+pub struct Stream {
+    pub child: Child,
+    pub out: BufReader<ChildStdout>,
+    complaints: Option<JoinHandle<Vec<u8>>>,
+}
+
+impl Stream {
+    /// Waits for the end, once the output is read. Any exit code outside `fine` is an error.
+    pub fn finish(&mut self, fine: &[i32]) -> Result<()> {
+        let status = self.child.wait()?;
+        if !status.code().is_some_and(|code| fine.contains(&code)) {
+            let stderr = self.complaints.take().and_then(|reader| reader.join().ok()).unwrap_or_default();
+            bail!("git failed ({status}): {}", complaint(&stderr));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Git's error output as one line of bounded length.
+pub fn complaint(stderr: &[u8]) -> String {
+    text::tail(&text::one_line(&lossy(stderr).replace("fatal: ", "").replace("error: ", "")), 600)
+}
+
+pub fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// The fields of output that `-z` ended with NUL.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+/// Input for a command that takes `-z`.
+pub fn joined(fields: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut input = Vec::new();
+    for field in fields {
+        input.extend_from_slice(field.as_ref());
+        input.push(0);
+    }
+    input
+}
+
+/// Runs two jobs at the same time.
+pub fn both<A: Send, B>(
+    a: impl FnOnce() -> Result<A> + Send,
+    b: impl FnOnce() -> Result<B>,
+) -> Result<(A, B)> {
+    thread::scope(|scope| {
+        let a: ScopedJoinHandle<_> = scope.spawn(a);
+        let b = b();
+        Ok((a.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, b?))
+    })
+}

@@ -1,0 +1,187 @@
+//! A pinned work tree and its base, and what can be read and derived from them.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{BufRead, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::objects::{self, DIRECTORY, Objects, SUBMODULE, SYMLINK};
+use super::select::Patterns;
+use super::store::{self, Scratch};
+use super::{capture, checkout, git};
+use crate::base::text;
+
+/// The most of one matching line that [`Snapshot::grep`] returns. Minified files have very long ones.
+const MATCH_BYTES: usize = 400;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub store: PathBuf,
+    /// The same files always give the same id.
+    pub tree: String,
+    pub base_tree: String,
+    /// The commit that the work tree is compared with.
+    pub base: Option<String>,
+    pub head: Option<String>,
+    pub branch: Option<String>,
+    /// A tree of only the carried files.
+    #[serde(default)]
+    pub(super) carried: Option<String>,
+    /// The directories that are in neither tree.
+    #[serde(default)]
+    pub(super) omit: Vec<String>,
+    /// Started by the first read, and ended with the last clone.
+    #[serde(skip)]
+    pub(super) objects: Arc<Mutex<Option<Objects>>>,
+}
+
+impl Snapshot {
+    pub(super) fn with_objects<T>(&self, read: impl FnOnce(&mut Objects) -> Result<T>) -> Result<T> {
+        let mut kept = self.objects.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut objects = kept.take().map_or_else(|| Objects::open(store::git(&self.store)), Ok)?;
+        let value = read(&mut objects)?;
+        *kept = Some(objects);
+        Ok(value)
+    }
+
+    /// The content of a regular file.
+    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.with_objects(|objects| objects.file(&self.tree, path))
+    }
+
+    pub fn read_base(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.with_objects(|objects| objects.file(&self.base_tree, path))
+    }
+
+    /// The regular files that match a path, a directory or a glob in `pathspecs`; all, if it is empty.
+    pub fn files(&self, pathspecs: &[String]) -> Result<Vec<String>> {
+        let patterns = Patterns::new(pathspecs)?;
+        Ok(objects::all_files(&self.store, &self.tree)?
+            .into_iter()
+            .filter(|(mode, _)| !matches!(*mode, SYMLINK | SUBMODULE))
+            .map(|(_, path)| git::lossy(&path))
+            .filter(|path| patterns.admit(path))
+            .collect())
+    }
+
+    /// The names in a directory, none if there is no such directory. Those of directories end in `/`.
+    pub fn list(&self, dir: &str) -> Result<Vec<String>> {
+        self.with_objects(|objects| {
+            let Some(found) = objects.entry(&self.tree, dir)?.filter(|entry| entry.mode == DIRECTORY) else {
+                return Ok(Vec::new());
+            };
+            let slash = |mode| if mode == DIRECTORY { "/" } else { "" };
+            let entries = objects.directory(&found.id)?;
+            Ok(entries.iter().map(|(name, entry)| git::lossy(name) + slash(entry.mode)).collect())
+        })
+    }
+
+    /// The first `max` lines that match a Perl regular expression, as `path:line:text`.
+    pub fn grep(&self, pattern: &str, path: Option<&str>, max: usize) -> Result<Vec<String>> {
+        let mut grep = store::git(&self.store)
+            .args(["grep", "-z", "-n", "-I", "-P", "-e", pattern, &self.tree, "--"])
+            .args(path.filter(|path| !path.is_empty()))
+            .stream()?;
+        let mut matches = Vec::new();
+        while matches.len() < max {
+            let (mut name, mut number, mut line) = (Vec::new(), Vec::new(), Vec::new());
+            if grep.out.read_until(0, &mut name)? == 0 {
+                grep.finish(&[0, 1])?;
+                break;
+            }
+            grep.out.read_until(0, &mut number)?;
+            grep.out.by_ref().take(MATCH_BYTES as u64 + 4).read_until(b'\n', &mut line)?;
+            if !line.ends_with(b"\n") {
+                grep.out.skip_until(b'\n')?;
+            }
+            let place = git::lossy(&[name, number].concat()).replace('\0', ":");
+            let place = place.get(self.tree.len() + 1..).unwrap_or_default();
+            matches.push(format!("{place}{}", text::head(&git::lossy(line.trim_ascii_end()), MATCH_BYTES)));
+        }
+        Ok(matches)
+    }
+
+    /// This snapshot with `patch` applied.
+    pub fn with_patch(&self, patch: &str) -> Result<Self> {
+        if patch.is_empty() {
+            return Ok(self.clone());
+        }
+        let scratch = Scratch::new(&self.store)?;
+        scratch.read_tree(&self.tree)?;
+        scratch.git().args(["apply", "--cached", "--whitespace=nowarn"]).input(patch).run()?;
+        Ok(Self { tree: scratch.write_tree()?, ..self.clone() })
+    }
+
+    /// This snapshot, compared with what `earlier` held once that is moved onto today's base.
+    ///
+    /// A file on which the move conflicts is compared with today's base, and so reviewed in full.
+    pub fn since(&self, earlier: &Self) -> Result<Self> {
+        self.with_objects(|objects| objects.directory(&earlier.tree))
+            .context("the earlier snapshot is gone")?;
+        if earlier.base_tree == self.base_tree {
+            return Ok(Self { base_tree: earlier.tree.clone(), ..self.clone() });
+        }
+        let fork = self.commit(&earlier.base_tree, None)?;
+        let sides = [self.commit(&self.base_tree, Some(&fork))?, self.commit(&earlier.tree, Some(&fork))?];
+        let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
+        let merged = store::git(&self.store).args(merge).args(sides).output()?;
+        let mut fields = git::fields(&merged.stdout);
+        let Some(tree) = fields.next().filter(|_| matches!(merged.status.code(), Some(0 | 1))) else {
+            bail!("cannot follow a rebase, which needs git 2.38: {}", git::complaint(&merged.stderr));
+        };
+        let conflicts: Vec<_> = fields.collect();
+        let scratch = Scratch::new(&self.store)?;
+        scratch.read_tree(&git::lossy(tree))?;
+        scratch.remove_entries(conflicts.iter().copied())?;
+        let mut restored = Vec::new();
+        for path in conflicts {
+            let entry = self.with_objects(|objects| objects.entry(&self.base_tree, &git::lossy(path)))?;
+            if let Some(entry) = entry.filter(|entry| entry.mode != DIRECTORY) {
+                restored.push([format!("{:o} {}\t", entry.mode, entry.id).as_bytes(), path].concat());
+            }
+        }
+        scratch.set_entries(git::joined(restored))?;
+        Ok(Self { base_tree: scratch.write_tree()?, ..self.clone() })
+    }
+
+    /// A commit of `tree` in the store. The same tree and parent always give the same commit.
+    pub(super) fn commit(&self, tree: &str, parent: Option<&str>) -> Result<String> {
+        let parent = parent.map(|id| format!("parent {id}\n")).unwrap_or_default();
+        let who = "assize <> 0 +0000";
+        let commit =
+            format!("tree {tree}\n{parent}author {who}\ncommitter {who}\n\nThe base of the change\n");
+        store::git(&self.store).args(["hash-object", "-w", "-t", "commit", "--stdin"]).input(commit).text()
+    }
+
+    pub(super) fn carried_paths(&self) -> Result<HashSet<Vec<u8>>> {
+        let files = self.carried.as_ref().map(|tree| objects::all_files(&self.store, tree)).transpose()?;
+        Ok(files.into_iter().flatten().map(|(_, path)| path).collect())
+    }
+}
+
+/// Removes what neither `keep` nor a checkout needs.
+///
+/// Objects of the last day stay, as a run may have made them and not yet recorded its snapshot.
+pub fn prune(store: &Path, keep: &[Snapshot]) -> Result<()> {
+    if !store::git_dir(store).join("HEAD").exists() {
+        return Ok(());
+    }
+    let scratch = Scratch::new(store)?;
+    let held = checkout::sweep(store)?;
+    // This index vouches for objects without keeping them, so its tree has to be kept for it.
+    store::copy(&store.join(capture::CARRIED_INDEX), &scratch.index())?;
+    let mut trees = HashSet::from([scratch.write_tree()?]);
+    for snapshot in keep.iter().chain(&held) {
+        trees.extend([&snapshot.tree, &snapshot.base_tree].into_iter().chain(&snapshot.carried).cloned());
+    }
+    let names = trees.into_iter().map(|tree| tree + "\n").collect::<String>();
+    let found = scratch.git().args(["cat-file", "--batch-check=%(objectname)"]).input(names).text()?;
+    for (number, tree) in found.lines().filter(|line| !line.ends_with("missing")).enumerate() {
+        fs::write(scratch.dir.join(format!("refs/keep-{number}")), format!("{tree}\n"))?;
+    }
+    scratch.git().args(["prune", "--expire=1.day.ago"]).run().map(drop)
+}
