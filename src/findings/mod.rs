@@ -1,9 +1,22 @@
 //! Findings and what becomes of them. No I/O.
 
+pub mod answer;
+mod citation;
 mod docket;
+pub mod document;
 mod finding;
+mod lead;
+mod memory;
+mod reconcile;
 mod verdict;
 
+pub use citation::{Checker, Code};
 pub use docket::*;
 pub use finding::*;
+pub use lead::{Choice, Correction};
+pub use memory::Memory;
+pub use reconcile::{Reported, reconcile};
 pub use verdict::*;
+
+#[cfg(test)]
+pub mod fixtures;

@@ -1,0 +1,158 @@
+//! What a lead or a user does to a docket: overrides and decisions.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Citation, Class, Decision, Docket, Eliminated, Issue, Override, OverrideAction, Resolution, Severity,
+};
+use crate::base::refuse;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Approve,
+    Reject,
+    Defer,
+    /// Takes an earlier decision back.
+    Withdraw,
+}
+
+impl std::str::FromStr for Choice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "a" | "approve" | "approved" => Ok(Self::Approve),
+            "r" | "reject" | "rejected" => Ok(Self::Reject),
+            "d" | "defer" | "deferred" => Ok(Self::Defer),
+            "withdraw" => Ok(Self::Withdraw),
+            _ => Err(format!("{text:?} is not one of approve, reject, defer, withdraw")),
+        }
+    }
+}
+
+/// A lead's correction of one issue.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Correction {
+    pub id: String,
+    #[serde(default)]
+    pub eliminate: bool,
+    /// A lower severity.
+    #[serde(default)]
+    pub severity: Option<Severity>,
+    #[serde(default)]
+    pub class: Option<Class>,
+    pub reason: String,
+}
+
+impl Issue {
+    /// Whether `fix` takes it up. A class A issue needs no approval, unless its code does not exist.
+    pub fn is_due_for_fixing(&self) -> bool {
+        let approved = match self.user_decision {
+            Some(decision) => decision == Decision::Approved,
+            None => !self.needs_decision(),
+        };
+        approved && self.resolution != Some(Resolution::Fixed)
+    }
+
+    pub fn needs_decision(&self) -> bool {
+        self.user_decision.is_none()
+            && (self.classification == Class::B || self.cited.citation == Citation::Missing)
+    }
+
+    fn number(&self) -> usize {
+        self.finding.id.trim_start_matches('A').parse().unwrap_or(0)
+    }
+}
+
+impl Docket {
+    fn position(&self, id: &str) -> Result<usize> {
+        match self.issues.iter().position(|issue| issue.finding.id.eq_ignore_ascii_case(id)) {
+            Some(index) if self.issues[index].resolution == Some(Resolution::Fixed) => {
+                refuse!("{} is already fixed", self.issues[index].finding.id)
+            }
+            Some(index) => Ok(index),
+            None => refuse!("this batch has no issue {id}; `assize show` lists its issues"),
+        }
+    }
+
+    fn eliminate(&mut self, index: usize, reason: String) {
+        let issue = self.issues.remove(index);
+        self.fp_eliminated.push(Eliminated {
+            source_id: issue.finding.id.clone(),
+            source: issue.source.clone(),
+            reason,
+            reference: None,
+            severity: issue.finding.severity,
+            location: issue.finding.location.clone(),
+            summary: issue.finding.summary.clone(),
+            issue: Some(Box::new(issue)),
+        });
+    }
+
+    /// Puts an issue that was rejected or eliminated back among the others.
+    fn reinstate(&mut self, id: &str) {
+        let is_it = |fp: &Eliminated| fp.issue.is_some() && fp.source_id.eq_ignore_ascii_case(id);
+        let index = self.fp_eliminated.iter().position(is_it);
+        if let Some(issue) = index.and_then(|index| self.fp_eliminated.remove(index).issue) {
+            self.lead_overrides.retain(|o| o.id != issue.finding.id || o.action != OverrideAction::Eliminate);
+            self.issues.push(*issue);
+            self.issues.sort_by_key(Issue::number);
+        }
+    }
+
+    /// Records a decision, in place of any earlier one, and returns the issue as decided.
+    pub fn decide(&mut self, id: &str, choice: Choice, reason: &str) -> Result<Issue> {
+        self.reinstate(id);
+        let index = self.position(id)?;
+        let issue = &mut self.issues[index];
+        (issue.user_decision, issue.resolution) = match choice {
+            Choice::Approve => (Some(Decision::Approved), None),
+            Choice::Reject => (Some(Decision::Rejected), Some(Resolution::Rejected)),
+            Choice::Defer => (Some(Decision::Deferred), Some(Resolution::Deferred)),
+            Choice::Withdraw => (None, None),
+        };
+        issue.resolution_note =
+            Some(reason.trim().to_owned()).filter(|r| !r.is_empty() && choice != Choice::Withdraw);
+        let issue = issue.clone();
+        if choice == Choice::Reject {
+            self.eliminate(index, issue.resolution_note.clone().unwrap_or("rejected by the user".into()));
+        }
+        Ok(issue)
+    }
+
+    /// Applies a lead's correction, and returns the issue as corrected.
+    pub fn correct(&mut self, correction: &Correction) -> Result<Issue> {
+        let Correction { eliminate, severity, class, .. } = *correction;
+        let reason = correction.reason.trim();
+        if reason.is_empty() {
+            refuse!("an override needs a reason");
+        }
+        if eliminate == (severity.is_some() || class.is_some()) {
+            refuse!("an override either eliminates an issue, or gives it a lower severity or another class");
+        }
+        let index = self.position(&correction.id)?;
+        let issue = &mut self.issues[index];
+        let (id, original) = (issue.finding.id.clone(), issue.finding.severity);
+        if severity.is_some_and(|severity| severity >= original) {
+            refuse!("{id} has severity {original}, and an override can only lower it");
+        }
+        issue.finding.severity = severity.unwrap_or(original);
+        issue.classification = class.unwrap_or(issue.classification);
+        let issue = issue.clone();
+        self.lead_overrides.push(Override {
+            id,
+            action: if eliminate { OverrideAction::Eliminate } else { OverrideAction::Reclassify },
+            original_severity: original,
+            new_severity: severity,
+            new_classification: class,
+            rationale: reason.to_owned(),
+        });
+        if eliminate {
+            self.eliminate(index, reason.to_owned());
+        }
+        Ok(issue)
+    }
+}

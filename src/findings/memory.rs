@@ -1,0 +1,227 @@
+//! What earlier decisions and reference documents mean for this batch.
+
+use std::collections::HashMap;
+
+use super::answer::Claim;
+use super::{
+    Checker, Citation, Decision, Dismissal, Docket, Issue, Pending, Reported, Resolved, Severity, Suppressed,
+};
+use crate::base::{fingerprint, text};
+
+#[derive(Debug, Clone, Default)]
+pub struct Memory {
+    /// The review type of this batch, which dismissals name in their `source`.
+    pub review_type: String,
+    pub dismissals: Vec<Dismissal>,
+    pub pending: Vec<Pending>,
+    /// The ids of the project's recorded decisions.
+    pub decision_ids: Vec<String>,
+    /// The reference documents that exist, by their path in the index.
+    pub references: Vec<String>,
+}
+
+fn category_key(category: &str) -> String {
+    category.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect()
+}
+
+impl Dismissal {
+    pub fn source_of(review_type: &str, batch: u32, issue: &str) -> String {
+        format!("{review_type} B{batch}/{issue}")
+    }
+
+    pub fn new(issue: &Issue, decision: Decision, reason: &str, source: String, created_at: String) -> Self {
+        let finding = &issue.finding;
+        let path = issue.cited.code.as_ref().map(|code| format!("{}:{}", code.path, code.line));
+        Self {
+            id: format!("X{}", &fingerprint([&source, &finding.location, &finding.summary])[..8]),
+            decision,
+            severity: finding.severity,
+            category: finding.category.clone(),
+            location: path.unwrap_or(finding.location.clone()),
+            summary: finding.summary.clone(),
+            reason: reason.to_owned(),
+            anchor: issue.cited.anchor.clone(),
+            source,
+            created_at,
+        }
+    }
+
+    /// Putting off a critical finding does not make it go away.
+    fn silences(&self) -> bool {
+        self.decision == Decision::Rejected
+            || (self.decision == Decision::Deferred && self.severity < Severity::C)
+    }
+
+    fn has_lapsed(&self, checker: &mut Checker) -> bool {
+        self.anchor.as_ref().is_some_and(|anchor| !checker.still_holds(&self.location, anchor))
+    }
+
+    fn covers(&self, reported: &Reported, checker: &mut Checker) -> bool {
+        self.silences()
+            && reported.finding.severity <= self.severity
+            && category_key(&reported.finding.category) == category_key(&self.category)
+            // Equal code in another file is the same code only if it has left the first.
+            && (checker.path_of(&self.location) == checker.path_of(&reported.finding.location)
+                || self.has_lapsed(checker))
+    }
+}
+
+impl Pending {
+    pub fn name(&self) -> String {
+        format!("B{}/{}", self.batch, self.id)
+    }
+}
+
+impl Memory {
+    /// Takes out the findings on the same code and category as a decision, at no higher severity.
+    pub fn suppress(&self, findings: &mut Vec<Reported>, checker: &mut Checker) -> Vec<Suppressed> {
+        let mut by_anchor: HashMap<&String, Vec<&Dismissal>> = HashMap::new();
+        for dismissal in &self.dismissals {
+            if let Some(anchor) = &dismissal.anchor {
+                by_anchor.entry(anchor).or_default().push(dismissal);
+            }
+        }
+        let mut suppressed = Vec::new();
+        findings.retain(|reported| {
+            let same_code = reported.cited.anchor.as_ref().and_then(|anchor| by_anchor.get(anchor));
+            let dismissal = same_code.into_iter().flatten().find(|d| d.covers(reported, checker));
+            suppressed.extend(dismissal.map(|dismissal| Suppressed {
+                from: reported.name(),
+                severity: reported.finding.severity,
+                location: reported.finding.location.clone(),
+                summary: reported.finding.summary.clone(),
+                dismissal: dismissal.id.clone(),
+                decision: dismissal.decision,
+            }));
+            dismissal.is_none()
+        });
+        suppressed
+    }
+
+    /// The decisions that still bind: the auditor judges looser matches against these.
+    pub fn binding(&self, checker: &mut Checker) -> Vec<&Dismissal> {
+        self.dismissals.iter().filter(|d| d.silences() && !d.has_lapsed(checker)).collect()
+    }
+
+    fn dismissal_of(&self, item: &Pending) -> Option<&Dismissal> {
+        let source = Dismissal::source_of(&self.review_type, item.batch, &item.id);
+        self.dismissals.iter().find(|dismissal| dismissal.source == source)
+    }
+
+    /// Whether a tracked item still excuses a finding.
+    pub fn excuses(&self, item: &Pending, checker: &mut Checker) -> bool {
+        item.severity != Some(Severity::C) && !self.dismissal_of(item).is_some_and(|d| d.has_lapsed(checker))
+    }
+
+    /// Accepts that a tracked item is settled only with a quote that the snapshot bears out, and
+    /// never while the code that it was anchored to stands unchanged.
+    pub fn resolve(&self, claim: &Claim, checker: &mut Checker) -> Result<Resolved, String> {
+        let refused = |why: &str| {
+            format!("the auditor called {} resolved, but {why}", text::head(&text::one_line(&claim.item), 40))
+        };
+        let item = self.pending.iter().find(|item| item.name().eq_ignore_ascii_case(claim.item.trim()));
+        let item = item.ok_or_else(|| refused("no such item is tracked"))?;
+        let mut location = claim.location.clone();
+        let cited = checker.check(&mut location, &claim.evidence);
+        if cited.citation < Citation::Relocated || cited.code.is_some_and(|code| code.deleted) {
+            return Err(refused("its evidence is not in the code"));
+        }
+        if self.dismissal_of(item).is_some_and(|d| d.anchor.is_some() && !d.has_lapsed(checker)) {
+            return Err(refused("its code has not changed"));
+        }
+        let resolution = format!("{} ({location})", text::one_line(&claim.resolution)).trim().to_owned();
+        Ok(Resolved { id: item.id.clone(), from_batch: item.batch, resolution })
+    }
+
+    /// Drops each `ref` that does not exist or that the auditor did not read.
+    pub fn check_references(&self, docket: &mut Docket, checker: &mut Checker, warnings: &mut Vec<String>) {
+        let mut known = |reference: &str| {
+            let path = reference.split(['#', ':', '§']).next().unwrap_or("").trim();
+            let indexed = self.references.iter().find(|r| path == *r || path.ends_with(&format!("/{r}")));
+            indexed.cloned().or_else(|| checker.has_file(path).then(|| path.to_owned()))
+        };
+        let read: indexmap::IndexSet<_> = docket.references_read.iter().filter_map(|r| known(r)).collect();
+        let issues = docket.issues.iter_mut().map(|issue| (&issue.finding.id, &mut issue.reference));
+        let eliminated = docket.fp_eliminated.iter_mut().map(|fp| (&fp.source_id, &mut fp.reference));
+        for (id, slot) in issues.chain(eliminated) {
+            let Some(reference) = slot.as_deref() else { continue };
+            let is_decision = self.decision_ids.iter().any(|decision| decision == reference)
+                || self.dismissals.iter().any(|dismissal| dismissal.id == reference)
+                || self.pending.iter().any(|item| item.name() == reference);
+            let fault = match known(reference) {
+                _ if is_decision => continue,
+                Some(path) if read.contains(&path) => continue,
+                Some(_) => "is not among the references read",
+                None => "does not exist",
+            };
+            let shown = text::head(&text::one_line(reference), 120);
+            warnings.push(format!("the ref of {id}, {shown}, {fault}; it was removed"));
+            *slot = None;
+        }
+        docket.references_read = read.into_iter().collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Severity::{C, H, M};
+    use super::super::fixtures::Files;
+    use super::*;
+
+    fn memory(decision: Decision, severity: Severity) -> Memory {
+        let issue = Files::new(&[("a.py", "risky()\n")]).reported("x/F1", severity, "a.py:1").into_issue();
+        Memory {
+            review_type: "code".into(),
+            dismissals: vec![Dismissal::new(&issue, decision, "", "code B1/A1".into(), String::new())],
+            pending: vec![Pending {
+                batch: 1,
+                id: "A1".into(),
+                severity: Some(severity),
+                summary: "s".into(),
+            }],
+            ..Memory::default()
+        }
+    }
+
+    fn is_suppressed(memory: &Memory, files: &[(&str, &str)], severity: Severity, location: &str) -> bool {
+        let files = Files::new(files);
+        let mut findings = vec![files.reported("y/F7", severity, location)];
+        memory.suppress(&mut findings, &mut files.checker()).len() == 1 && findings.is_empty()
+    }
+
+    #[test]
+    fn only_the_same_code_at_no_higher_severity_is_suppressed() {
+        let rejected = memory(Decision::Rejected, M);
+        assert!(is_suppressed(&rejected, &[("a.py", "\n\n  risky()\n")], M, "a.py:3"));
+        assert!(is_suppressed(&rejected, &[("moved.py", "risky()\n")], M, "moved.py:1"));
+        assert!(!is_suppressed(&rejected, &[("a.py", "risky()\n"), ("b.py", "risky()\n")], M, "b.py:1"));
+        assert!(!is_suppressed(&rejected, &[("a.py", "risky()\n")], H, "a.py:1"));
+        assert!(!is_suppressed(&rejected, &[("a.py", "risky(2)\n")], M, "a.py:1"));
+    }
+
+    #[test]
+    fn a_deferred_critical_counts_again() {
+        assert!(is_suppressed(&memory(Decision::Deferred, H), &[("a.py", "risky()\n")], H, "a.py:1"));
+        assert!(is_suppressed(&memory(Decision::Rejected, C), &[("a.py", "risky()\n")], C, "a.py:1"));
+        assert!(!is_suppressed(&memory(Decision::Deferred, C), &[("a.py", "risky()\n")], C, "a.py:1"));
+    }
+
+    #[test]
+    fn a_tracked_item_is_resolved_only_on_evidence() {
+        let resolves = |content, evidence: &str| {
+            let claim = Claim {
+                item: "B1/A1".into(),
+                location: "a.py:1".into(),
+                evidence: evidence.into(),
+                resolution: "guarded".into(),
+            };
+            memory(Decision::Deferred, M)
+                .resolve(&claim, &mut Files::new(&[("a.py", content)]).checker())
+                .is_ok()
+        };
+        assert!(resolves("careful()\n", "careful()"));
+        assert!(!resolves("careful()\n", ""));
+        assert!(!resolves("careful()\n", "invented()"));
+        assert!(!resolves("risky()\n", "risky()"));
+    }
+}

@@ -1,0 +1,215 @@
+//! Applies the auditor's judgement so that no finding vanishes.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::answer::{Audit, Merge, string};
+use super::{Checker, Citation, Cited, Class, Docket, Eliminated, Finding, Issue};
+use crate::base::text;
+
+/// A finding with its citation checked.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reported {
+    /// The agent that found it, or the earlier batch that it is carried from.
+    pub source: String,
+    pub finding: Finding,
+    pub cited: Cited,
+}
+
+impl Reported {
+    pub fn check(source: &str, mut finding: Finding, checker: &mut Checker) -> Self {
+        let cited = checker.check(&mut finding.location, &finding.evidence);
+        Self { source: source.to_owned(), finding, cited }
+    }
+
+    /// The name by which the auditor refers to it.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.source, self.finding.id)
+    }
+
+    /// An issue of its own, which nobody has judged fit for an automatic fix.
+    pub fn into_issue(self) -> Issue {
+        Issue {
+            from: vec![self.name()],
+            source: self.source,
+            finding: self.finding,
+            classification: Class::B,
+            options: Vec::new(),
+            reference: None,
+            cited: self.cited,
+            user_decision: None,
+            resolution: None,
+            resolution_note: None,
+        }
+    }
+}
+
+/// The findings that the auditor has not yet placed.
+struct Pool<'a> {
+    findings: Vec<Option<&'a Reported>>,
+    by_name: HashMap<String, usize>,
+}
+
+impl<'a> Pool<'a> {
+    fn take(&mut self, names: &[String], warnings: &mut Vec<String>) -> Vec<&'a Reported> {
+        let mut taken = Vec::new();
+        for name in names {
+            let lower = name.trim().to_lowercase();
+            match self.by_name.get(&lower).or(self.by_name.get(&format!("inspector-{lower}"))) {
+                Some(&index) => taken.extend(self.findings[index].take()),
+                None => warnings.push(format!(
+                    "the auditor named {}, which no inspector reported; it was dropped",
+                    text::head(&text::one_line(name), 80)
+                )),
+            }
+        }
+        taken
+    }
+}
+
+/// Adds `findings` to the docket, each merged into an issue or eliminated with a reason.
+///
+/// Without an audit every finding becomes an issue. [`Docket::number`] gives the ids afterwards.
+pub fn reconcile(
+    docket: &mut Docket,
+    findings: &[Reported],
+    audit: Option<&Audit>,
+    checker: &mut Checker,
+    warnings: &mut Vec<String>,
+) {
+    let Some(audit) = audit else {
+        return docket.issues.extend(findings.iter().cloned().map(Reported::into_issue));
+    };
+    let mut pool = Pool {
+        findings: findings.iter().map(Some).collect(),
+        by_name: findings.iter().enumerate().map(|(index, f)| (f.name().to_lowercase(), index)).collect(),
+    };
+    for merge in &audit.issues {
+        if merge.from.is_empty() {
+            warnings.push("the auditor gave an issue without `from`; it was dropped".into());
+        }
+        docket.issues.extend(merged(&pool.take(&merge.from, warnings), merge, checker));
+    }
+    for elimination in audit.eliminated.iter().filter(|elimination| !elimination.reason.is_empty()) {
+        for Reported { source, finding, .. } in pool.take(&elimination.from, warnings) {
+            docket.fp_eliminated.push(Eliminated {
+                source_id: finding.id.clone(),
+                source: source.clone(),
+                reason: elimination.reason.clone(),
+                reference: Some(elimination.reference.clone()).filter(|path| !path.is_empty()),
+                severity: finding.severity,
+                location: finding.location.clone(),
+                summary: finding.summary.clone(),
+                issue: None,
+            });
+        }
+    }
+    for left_out in pool.findings.into_iter().flatten() {
+        warnings.push(format!("the auditor left out {}; it was restored", left_out.name()));
+        docket.issues.push(left_out.clone().into_issue());
+    }
+    docket.references_read.extend(audit.references_read.iter().cloned());
+    docket.notes = format!("{}\n{}", docket.notes, audit.notes).trim().to_owned();
+}
+
+fn merged(parts: &[&Reported], merge: &Merge, checker: &mut Checker) -> Option<Issue> {
+    let standing = |f: &&&Reported| {
+        Reverse((f.cited.citation != Citation::Missing, f.finding.severity, f.cited.citation))
+    };
+    let mut issue = Reported::clone(parts.iter().min_by_key(standing)?).into_issue();
+    let highest = parts.iter().map(|part| part.finding.severity).max()?;
+    // The auditor may weigh one inspector's finding anew; what several found keeps their highest.
+    issue.finding.severity = match merge.severity {
+        Some(severity) if parts.len() == 1 => severity,
+        severity => highest.max(severity.unwrap_or(highest)),
+    };
+    issue.from = parts.iter().map(|part| part.name()).collect();
+    let sources: indexmap::IndexSet<_> = parts.iter().map(|part| part.source.as_str()).collect();
+    issue.source = Vec::from_iter(sources).join("+");
+    issue.classification = merge.class;
+    issue.options = merge.options.clone();
+    issue.reference = Some(merge.reference.clone()).filter(|path| !path.is_empty());
+    reword(&mut issue, merge, checker);
+    Some(issue)
+}
+
+fn reword(issue: &mut Issue, merge: &Merge, checker: &mut Checker) {
+    let given = |key: &str| Some(string(&merge.wording[key])).filter(|text| !text.is_empty());
+    let finding = &mut issue.finding;
+    for (key, field) in [("category", &mut finding.category), ("summary", &mut finding.summary)] {
+        *field = given(key).map_or(field.clone(), |text| text::one_line(&text));
+    }
+    for (key, field) in [
+        ("detail", &mut finding.detail),
+        ("impact", &mut finding.impact),
+        ("recommendation", &mut finding.recommendation),
+    ] {
+        *field = given(key).unwrap_or(field.clone());
+    }
+    if given("location").or(given("evidence")).is_some() {
+        let mut location = given("location").map_or(finding.location.clone(), |text| text::one_line(&text));
+        let evidence = given("evidence").unwrap_or(finding.evidence.clone());
+        let cited = checker.check(&mut location, &evidence);
+        // A worse citation from the auditor must not weaken a finding that the code bears out.
+        if cited.citation >= issue.cited.citation {
+            (finding.location, finding.evidence, issue.cited) = (location, evidence, cited);
+        }
+    }
+}
+
+impl Docket {
+    /// Orders the issues by severity and names them A1, A2 and so on.
+    pub fn number(&mut self) {
+        self.issues.sort_by_key(|issue| Reverse(issue.finding.severity));
+        for (number, issue) in (1..).zip(&mut self.issues) {
+            issue.finding.id = format!("A{number}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::Severity::{C, H, L};
+    use super::super::fixtures::Files;
+    use super::*;
+
+    fn audited(audit: Value) -> (Docket, Vec<String>) {
+        let files = Files::new(&[("a.py", "one\ntwo\n")]);
+        let findings = [
+            files.reported("inspector-flow/F1", L, "a.py:1"),
+            files.reported("inspector-flow/F2", C, "a.py:2"),
+            files.reported("inspector-consistency/F1", H, "a.py:1"),
+        ];
+        let (mut docket, mut warnings) = (Docket::default(), Vec::new());
+        let audit = Audit::read(&audit).unwrap();
+        reconcile(&mut docket, &findings, Some(&audit), &mut files.checker(), &mut warnings);
+        docket.number();
+        (docket, warnings)
+    }
+
+    #[test]
+    fn merged_findings_take_the_highest_severity() {
+        let (docket, warnings) = audited(json!({
+            "issues": [{"from": ["flow/f1", "inspector-consistency/F1"], "severity": "L", "classification": "a",
+                        "summary": "Reworded", "location": "invented.py:9"}],
+            "fp_eliminated": [{"from": "inspector-flow/F2", "reason": "guarded by its caller"}]}));
+        let issue = &docket.issues[0];
+        assert_eq!((issue.finding.severity, issue.classification), (H, Class::A));
+        assert_eq!((&*issue.finding.summary, &*issue.finding.location), ("Reworded", "a.py:1"));
+        assert_eq!(issue.source, "inspector-flow+inspector-consistency");
+        assert_eq!((docket.issues.len(), docket.fp_eliminated.len(), warnings.len()), (1, 1, 0));
+    }
+
+    #[test]
+    fn a_finding_is_placed_once_and_eliminated_only_with_a_reason() {
+        let (docket, warnings) = audited(json!({
+            "issues": [{"from": "inspector-flow/F1"}, {"from": ["inspector-flow/F1", "inspector-flow/F9"]}],
+            "fp_eliminated": [{"from": "inspector-flow/F1", "reason": "no"}, {"from": "inspector-flow/F2"}]}));
+        let placed: Vec<_> =
+            docket.issues.iter().map(|i| format!("{} {}", i.finding.id, i.from[0])).collect();
+        assert_eq!(placed, ["A1 inspector-flow/F2", "A2 inspector-consistency/F1", "A3 inspector-flow/F1"]);
+        assert_eq!((docket.fp_eliminated.len(), warnings.len()), (0, 3));
+    }
+}
