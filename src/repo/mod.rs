@@ -15,6 +15,8 @@ mod patch;
 mod select;
 mod snapshot;
 mod store;
+#[cfg(test)]
+mod tests;
 mod worktree;
 
 use std::ffi::OsStr;

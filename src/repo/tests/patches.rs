@@ -1,0 +1,109 @@
+//! Patches on their way from a checkout to the user's files.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+impl Fixture {
+    /// The patch of an agent that did this in its checkout.
+    fn patch(&self, edit: impl FnOnce(&Path)) -> String {
+        let checkout = self.snapshot().checkout("fixer").unwrap();
+        edit(&checkout.dir);
+        let patch = checkout.patch().unwrap();
+        checkout.release().unwrap();
+        patch
+    }
+
+    fn apply(&self, patch: &str) -> Result<(), String> {
+        self.repo.apply(&self.store, patch).unwrap()
+    }
+}
+
+#[test]
+fn a_patch_does_the_same_to_a_snapshot_and_to_the_files() {
+    let f = Fixture::with(&[("a b/c d", "1\n"), ("gone/x", "1\n"), ("run", "1\n"), ("flat", "1\n")]);
+    fs::set_permissions(f.path("run"), fs::Permissions::from_mode(0o640)).unwrap();
+    let before = f.snapshot();
+    let patch = f.patch(|dir| {
+        write(&dir.join("a b/c d"), "2 \n");
+        write(&dir.join("é\t\"\\\n"), "");
+        fs::remove_dir_all(dir.join("gone")).unwrap();
+        fs::remove_file(dir.join("flat")).unwrap();
+        write(&dir.join("flat/x"), "x");
+        fs::set_permissions(dir.join("run"), fs::Permissions::from_mode(0o755)).unwrap();
+    });
+    assert_eq!(patch_files(&patch).unwrap(), ["a b/c d", "flat", "flat/x", "gone/x", "run", "é\t\"\\\n"]);
+    assert!(!f.repo.is_applied(&f.store, &patch).unwrap());
+    assert_eq!(f.apply(&patch), Ok(()));
+    assert!(f.repo.is_applied(&f.store, &patch).unwrap());
+    assert_eq!(f.snapshot().tree, before.with_patch(&patch).unwrap().tree);
+    assert_eq!(fs::metadata(f.path("run")).unwrap().permissions().mode() & 0o777, 0o750);
+    assert!(!f.path("gone").exists());
+}
+
+#[test]
+fn the_users_edits_are_kept_and_a_clash_changes_nothing() {
+    let text = numbered(1..=30);
+    let f = Fixture::with(&[("a", "1\n"), ("b", &text)]);
+    let patch = f.patch(|dir| {
+        write(&dir.join("a"), "2\n");
+        write(&dir.join("b"), text.replace("line 20\n", "fixed\n"));
+        write(&dir.join("c"), "new\n");
+    });
+    f.write("b", text.replace("line 20\n", "mine\n"));
+    assert!(f.apply(&patch).unwrap_err().contains("b: patch does not apply"));
+    f.write("b", format!("mine\n{text}"));
+    f.write("c", "mine\n");
+    assert!(f.apply(&patch).unwrap_err().contains("c: already exists"));
+    fs::remove_file(f.path("c")).unwrap();
+    // This one is noticed only while the files are written, so what is done by then has to be undone.
+    f.write("c/mine", "mine\n");
+    assert!(f.apply(&patch).is_err());
+    assert_eq!([f.read("a"), f.read("c/mine")], ["1\n", "mine\n"]);
+    fs::remove_dir_all(f.path("c")).unwrap();
+    assert_eq!(f.apply(&patch), Ok(()));
+    assert_eq!(f.read("b"), format!("mine\n{}", text.replace("line 20\n", "fixed\n")));
+}
+
+#[test]
+fn line_ends_and_encodings_survive() {
+    for autocrlf in ["true", "input", "false"] {
+        let f = Fixture::empty(&[]);
+        f.git(&format!("config core.autocrlf {autocrlf}"));
+        f.write("latin", b"caf\xe9\n1\n");
+        f.commit(&[("crlf", "a\r\n1\r\nz"), ("lf", "a\n1\n")]);
+        for (name, expected) in [("crlf", &b"a\r\n2\r\nz"[..]), ("lf", b"a\n2\n"), ("latin", b"caf\xe9\n2\n")]
+        {
+            let patch = f.patch(|dir| {
+                let bytes = fs::read(dir.join(name)).unwrap();
+                write(
+                    &dir.join(name),
+                    bytes.iter().map(|&b| if b == b'1' { b'2' } else { b }).collect::<Vec<_>>(),
+                );
+            });
+            assert_eq!(f.apply(&patch), Ok(()), "{name} with autocrlf {autocrlf}");
+            assert_eq!(fs::read(f.path(name)).unwrap(), expected, "{name} with autocrlf {autocrlf}");
+            assert!(f.repo.is_applied(&f.store, &patch).unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_patch_cannot_leave_the_work_tree() {
+    let f = Fixture::with(&[("a", "1\n")]);
+    f.link("out", "..");
+    f.git("init nested");
+    let new = |path: &str, mode: &str| {
+        format!(
+            "diff --git a/{path} b/{path}\nnew file mode {mode}\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n"
+        )
+    };
+    let absolute = f.top.path().join("x").display().to_string();
+    for path in ["../x", "d/../../x", &absolute, ".git/x", ".GIT/x", "d/.git/x", "out/x", "nested/x"] {
+        assert!(f.apply(&new(path, "100644")).is_err(), "{path}");
+    }
+    assert!(f.apply(&new("x", "120000")).is_err());
+    assert!(f.apply("not a patch").is_err());
+    assert!(["../x", ".git/x", "x", "d"].iter().all(|path| !f.path(path).exists()));
+    assert_eq!(f.apply(&new("x", "100644")), Ok(()));
+}
