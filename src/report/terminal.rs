@@ -1,0 +1,95 @@
+//! A report for people at a terminal. `console` drops the colours where stdout is none.
+
+use console::{Style, Term, measure_text_width, style};
+
+use super::outline;
+use crate::base::text::{inert, one_line};
+use crate::findings::{Issue, Severity, Verdict};
+use crate::pipeline::Report;
+
+/// Prose is hard to read in longer lines than this.
+const WIDEST: usize = 100;
+const LABEL_WIDTH: usize = 12;
+
+pub fn verdict(report: &Report) -> String {
+    let caveat = outline::caveat(report);
+    let colour = match report.verdict {
+        Some(Verdict::NoGo) => Style::new().red(),
+        Some(Verdict::Go) if caveat.is_none() => Style::new().green(),
+        None if caveat.is_none() => Style::new(),
+        _ => Style::new().yellow(),
+    };
+    let word = colour.bold().apply_to(outline::verdict(report));
+    let headline = format!("{word}  {}", line(&outline::tally(report))).trim_end().to_owned();
+
+    let mut blocks: Vec<_> =
+        caveat.iter().map(|text| style(wrap(text, 0)).yellow().bold().to_string()).collect();
+    blocks.push(headline.clone());
+    blocks.extend(report.docket.issues.iter().map(|it| issue(it).trim_end().to_owned()));
+    for (title, entries) in outline::sections(report) {
+        let entries: Vec<_> = entries.iter().map(|entry| format!("  - {}", wrap(entry, 4))).collect();
+        blocks.push(format!("{}\n{}", style(title).bold(), entries.join("\n")));
+    }
+    // By now the issues have pushed the first verdict line off the screen.
+    let mut footer: Vec<_> = (report.docket.issues.len() > 1).then_some(headline).into_iter().collect();
+    footer.extend(outline::spending(report).map(|text| style(text).dim().to_string()));
+    footer.extend(report.dir.iter().map(|dir| style(format!("Records: {}", line(dir))).dim().to_string()));
+    blocks.extend((!footer.is_empty()).then(|| footer.join("\n")));
+    blocks.join("\n\n") + "\n"
+}
+
+pub fn issue(issue: &Issue) -> String {
+    let finding = &issue.finding;
+    let colour = match finding.severity {
+        Severity::C | Severity::H => Style::new().red(),
+        Severity::M => Style::new().yellow(),
+        Severity::L => Style::new().cyan(),
+    };
+    let name = format!("{} {}", line(&finding.id), finding.severity.word());
+    let summary = wrap(&one_line(&finding.summary), measure_text_width(&name) + 2);
+    let mut lines = vec![
+        format!("{}  {}", colour.clone().bold().apply_to(name), style(summary).bold()),
+        format!("  {}", style(line(&finding.location)).underlined()),
+        format!("  {}", style(line(&outline::tags(issue).join(" · "))).dim()),
+        String::new(),
+    ];
+    if let Some(excerpt) = &issue.cited.code {
+        for code in outline::code(excerpt) {
+            let (mark, gutter) = if code.cited { ('>', colour.clone()) } else { (' ', Style::new().dim()) };
+            let gutter = gutter.apply_to(format!("{mark} {} │", code.number));
+            lines.push(
+                format!("  {gutter} {}", inert(&code.text).replace('\t', "    ")).trim_end().to_owned(),
+            );
+        }
+        lines.push(String::new());
+    }
+    for (label, text) in outline::fields(issue) {
+        let label = style(format!("{label:LABEL_WIDTH$}")).dim();
+        lines.push(format!("  {label}{}", wrap(&text, LABEL_WIDTH + 2)));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn line(text: &str) -> String {
+    inert(&one_line(text))
+}
+
+/// Makes text inert and breaks it at spaces. It is to start in column `indent`, as its later lines do.
+fn wrap(text: &str, indent: usize) -> String {
+    let columns = Term::stdout().size_checked().map_or(WIDEST, |(_, columns)| WIDEST.min(columns.into()));
+    let room = columns.saturating_sub(indent).max(20);
+    let mut lines = Vec::new();
+    for paragraph in inert(text).replace('\t', "    ").lines() {
+        let (mut current, mut used) = (String::new(), 0);
+        for word in paragraph.split_inclusive(' ') {
+            if used > 0 && used + measure_text_width(word.trim_end()) > room {
+                lines.push(current.trim_end().to_owned());
+                (current, used) = (String::new(), 0);
+            }
+            current += word;
+            used += measure_text_width(word);
+        }
+        lines.push(current.trim_end().to_owned());
+    }
+    lines.join(&format!("\n{:indent$}", ""))
+}
