@@ -22,6 +22,12 @@ impl Reported {
         Self { source: source.to_owned(), finding, cited }
     }
 
+    /// A finding whose location is no place in the code.
+    pub fn unchecked(source: &str, finding: Finding) -> Self {
+        let cited = Cited { citation: Citation::Unchecked, code: None, anchor: None };
+        Self { source: source.to_owned(), finding, cited }
+    }
+
     /// The name by which the auditor refers to it.
     pub fn name(&self) -> String {
         format!("{}/{}", self.source, self.finding.id)

@@ -1,11 +1,20 @@
 //! Roles, events and the procedures that follow from them. No I/O.
 
+mod agent;
 mod answers;
+mod event;
+mod panel;
 mod report;
+pub mod review;
 mod role;
+#[cfg(test)]
+mod simulation;
 mod task;
 
+pub use agent::*;
 pub use answers::*;
+pub use event::*;
+pub use panel::*;
 pub use report::*;
 pub use role::*;
 pub use task::*;

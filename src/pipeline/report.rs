@@ -148,6 +148,9 @@ pub struct Report {
     pub base: Option<String>,
     /// HEAD when the snapshot was taken.
     pub commit: Option<String>,
+    /// The batch since which it reviewed the change, and whose open issues it carries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since_batch: Option<u32>,
     pub review_type: String,
     pub scope: String,
     pub thresholds: Thresholds,
@@ -160,10 +163,10 @@ impl Report {
     /// Works out counts, verdict and disposition from the docket as it now stands.
     pub fn recount(&mut self) {
         self.counts = self.docket.counts();
-        let inspected = self
-            .agents
-            .iter()
-            .any(|agent| agent.stage == Stage::Inspectors && agent.status == AgentStatus::Completed);
+        let answered =
+            |agent: &AgentReport| agent.stage == Stage::Inspectors && agent.status == AgentStatus::Completed;
+        // With nothing new since a complete batch, that batch's inspectors stand for this one.
+        let inspected = self.agents.iter().any(answered) || (self.since_batch.is_some() && self.complete);
         self.verdict = inspected.then(|| self.docket.verdict(self.thresholds, self.complete));
         self.disposition = self.verdict.map(|verdict| self.docket.disposition(self.thresholds, verdict));
     }

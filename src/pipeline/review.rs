@@ -1,0 +1,317 @@
+//! The review procedure: who sits on the panel when, and what their answers add up to.
+//!
+//! It keeps nothing that the panel's answers do not determine, so after a crash a new [`Review`]
+//! on the replayed panel asks for the same seats.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::json;
+
+use super::{Bounds, Coverage, Panel, Report, Skipped, Stage};
+use crate::base::text;
+use crate::findings::answer::{Audit, Briefing, Dynamic, Inspection};
+use crate::findings::{Checker, Docket, Issue, Memory, Reported, reconcile};
+
+pub const BRIEFER: &str = "briefer";
+
+/// What code worked out before any agent started.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// The names of the fixed inspectors, without `inspector-`.
+    pub fixed: Vec<String>,
+    pub dynamic: Bounds,
+    /// The files of each shard. A large file can be in several.
+    pub shards: Vec<Vec<String>>,
+    /// The changed files that a stated rule leaves out.
+    pub skipped: Vec<Skipped>,
+    /// How many bytes of findings one auditor can take.
+    pub audit_bytes: usize,
+    /// The unfixed issues of the batch that this one builds on, and its number.
+    pub carried: Option<(u32, Vec<Issue>)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Seat {
+    pub agent: String,
+    pub duty: Duty,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Duty {
+    Brief,
+    Fixed { name: String, shard: usize },
+    Dynamic { inspector: Dynamic, focus: Vec<String>, shard: usize },
+    Audit { findings: Vec<Reported> },
+}
+
+impl Duty {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Brief => Stage::Briefer,
+            Self::Fixed { .. } | Self::Dynamic { .. } => Stage::Inspectors,
+            Self::Audit { .. } => Stage::Auditor,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Phase {
+    Opening,
+    Briefing,
+    Inspecting,
+    Auditing,
+}
+
+pub struct Review<'a> {
+    plan: &'a Plan,
+    memory: &'a Memory,
+    checker: Checker<'a>,
+    phase: Phase,
+    seats: Vec<Seat>,
+    /// Every seat before this one is settled.
+    settled: usize,
+    docket: Docket,
+    warnings: Vec<String>,
+}
+
+impl Reported {
+    /// The finding as the auditor reads it: one line of JSON.
+    pub fn line(&self) -> String {
+        let finding = &self.finding;
+        let code = self.cited.code.as_ref().map(|code| {
+            let numbered = (code.first_line..).zip(code.text.lines()).map(|(n, line)| format!("{n} {line}"));
+            numbered.collect::<Vec<_>>().join("\n")
+        });
+        let line = json!({
+            "from": self.name(), "severity": finding.severity, "category": finding.category,
+            "location": finding.location, "summary": finding.summary, "detail": finding.detail,
+            "impact": finding.impact, "recommendation": finding.recommendation, "evidence": finding.evidence,
+            "citation": self.cited.citation, "code": code,
+        });
+        line.to_string()
+    }
+}
+
+/// `name`, or `name.K` where there are several of its kind.
+fn part_name(name: &str, index: usize, parts: usize) -> String {
+    if parts > 1 { format!("{name}.{}", index + 1) } else { name.to_owned() }
+}
+
+impl<'a> Review<'a> {
+    pub fn new(plan: &'a Plan, memory: &'a Memory, checker: Checker<'a>) -> Self {
+        let (docket, warnings) = Default::default();
+        Self { plan, memory, checker, phase: Phase::Opening, seats: Vec::new(), settled: 0, docket, warnings }
+    }
+
+    pub fn seats(&self) -> &[Seat] {
+        &self.seats
+    }
+
+    /// The seats that the panel's state newly calls for.
+    pub fn advance(&mut self, panel: &Panel) -> &[Seat] {
+        let known = self.seats.len();
+        let has_briefer = self.plan.dynamic.max > 0 && !self.plan.shards.is_empty();
+        if self.phase == Phase::Opening {
+            self.phase = Phase::Briefing;
+            self.seat_fixed(has_briefer);
+        }
+        if self.phase == Phase::Briefing && (!has_briefer || panel.is_settled(BRIEFER)) {
+            self.phase = Phase::Inspecting;
+            if has_briefer {
+                self.seat_dynamic(panel);
+            }
+        }
+        while self.seats.get(self.settled).is_some_and(|seat| panel.is_settled(&seat.agent)) {
+            self.settled += 1;
+        }
+        if self.phase == Phase::Inspecting && self.settled == self.seats.len() {
+            self.phase = Phase::Auditing;
+            self.seat_auditors(panel);
+        }
+        &self.seats[known..]
+    }
+
+    /// Whether every inspector has ended.
+    pub fn is_auditing(&self) -> bool {
+        self.phase == Phase::Auditing
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.is_auditing() && self.settled == self.seats.len()
+    }
+
+    fn seat_fixed(&mut self, has_briefer: bool) {
+        if has_briefer {
+            self.seats.push(Seat { agent: BRIEFER.into(), duty: Duty::Brief });
+        }
+        let shards = self.plan.shards.len();
+        for shard in 0..shards {
+            self.seats.extend(self.plan.fixed.iter().map(|name| Seat {
+                agent: part_name(&format!("inspector-{name}"), shard, shards),
+                duty: Duty::Fixed { name: name.clone(), shard },
+            }));
+        }
+    }
+
+    fn seat_dynamic(&mut self, panel: &Panel) {
+        let Bounds { min, max } = self.plan.dynamic;
+        let Some(Briefing { focus, mut dynamic }) =
+            panel.answer(BRIEFER).and_then(|a| Briefing::read(a).ok())
+        else {
+            let reason = panel.agent(BRIEFER).and_then(|briefer| briefer.gave_up.clone()).unwrap_or_default();
+            return self
+                .warnings
+                .push(format!("the briefer did not complete, so no dynamic inspector ran: {reason}"));
+        };
+        if dynamic.len() > max {
+            self.warnings
+                .push(format!("the briefer asked for {} inspectors; the first {max} ran", dynamic.len()));
+            dynamic.truncate(max);
+        }
+        // The role's minimum is met with inspectors of the change as a whole.
+        dynamic.resize_with(dynamic.len().max(min.min(max)), || Dynamic {
+            slug: "change".into(),
+            description: "The change as a whole".into(),
+            prompt: "Work out what the change sets out to do, and check that it does all of it.".into(),
+            files: Vec::new(),
+        });
+        let shards = &self.plan.shards;
+        for (number, inspector) in (1..).zip(dynamic) {
+            let has_its_files =
+                |&shard: &usize| shards[shard].iter().any(|file| inspector.files.contains(file));
+            let mut own: Vec<_> = (0..shards.len()).filter(has_its_files).collect();
+            if own.is_empty() {
+                own.extend(0..shards.len());
+            }
+            let name = format!("inspector-dynamic-{number}-{}", inspector.slug);
+            self.seats.extend(own.into_iter().map(|shard| Seat {
+                agent: part_name(&name, shard, shards.len()),
+                duty: Duty::Dynamic { inspector: inspector.clone(), focus: focus.clone(), shard },
+            }));
+        }
+    }
+
+    fn inspection(panel: &Panel, seat: &Seat) -> Option<Inspection> {
+        Inspection::read(panel.answer(&seat.agent).filter(|_| seat.duty.stage() == Stage::Inspectors)?).ok()
+    }
+
+    fn seat_auditors(&mut self, panel: &Panel) {
+        let mut findings = Vec::new();
+        for seat in &self.seats {
+            let Some(Inspection { issues, uncertain, .. }) = Self::inspection(panel, seat) else { continue };
+            findings.extend(issues.into_iter().map(|f| Reported::check(&seat.agent, f, &mut self.checker)));
+            findings.extend(uncertain.into_iter().map(|finding| Reported::unchecked(&seat.agent, finding)));
+        }
+        self.docket.suppressed = self.memory.suppress(&mut findings, &mut self.checker);
+        self.carry(&mut findings);
+
+        let mut sized: Vec<_> =
+            findings.into_iter().map(|finding| (finding.line().len() + 1, finding)).collect();
+        if sized.iter().map(|(size, _)| size).sum::<usize>() > self.plan.audit_bytes {
+            // Only findings that one auditor sees can be merged, so those on one file stay together.
+            sized.sort_by(|(_, a), (_, b)| a.finding.location.cmp(&b.finding.location));
+        }
+        let (mut parts, mut room): (Vec<Vec<Reported>>, usize) = (Vec::new(), 0);
+        for (size, finding) in sized {
+            match parts.last_mut() {
+                Some(part) if size <= room => part.push(finding),
+                _ => {
+                    parts.push(vec![finding]);
+                    room = self.plan.audit_bytes;
+                }
+            }
+            room = room.saturating_sub(size);
+        }
+        let count = parts.len();
+        self.seats.extend(parts.into_iter().enumerate().map(|(index, findings)| Seat {
+            agent: part_name("auditor", index, count),
+            duty: Duty::Audit { findings },
+        }));
+    }
+
+    /// An earlier batch's issue stands as it is unless its file has changed; then the auditor judges it.
+    fn carry(&mut self, findings: &mut Vec<Reported>) {
+        let Some((batch, issues)) = &self.plan.carried else { return };
+        let changed: HashSet<_> = self.plan.shards.iter().flatten().collect();
+        for issue in issues {
+            let mut checked =
+                vec![Reported::check(&format!("B{batch}"), issue.finding.clone(), &mut self.checker)];
+            self.docket.suppressed.extend(self.memory.suppress(&mut checked, &mut self.checker));
+            let Some(mut reported) = checked.pop() else { continue };
+            let has_place = issue.cited.code.as_ref().map(|code| &code.path);
+            if has_place.map_or(!changed.is_empty(), |path| changed.contains(path)) {
+                findings.push(reported);
+                continue;
+            }
+            // Code that the earlier change deleted is in neither side of this one.
+            if issue.cited.code.as_ref().is_some_and(|code| code.deleted) {
+                reported.cited = issue.cited.clone();
+            }
+            let Issue { source, classification, options, .. } = issue.clone();
+            self.docket.issues.push(Issue { source, classification, options, ..reported.into_issue() });
+        }
+    }
+
+    /// Writes the docket, coverage, completeness and warnings into `report`. The review is done.
+    pub fn conclude(mut self, panel: &Panel, report: &mut Report) {
+        let (coverage, all_read) = self.coverage(panel);
+        report.complete = all_read;
+        for seat in &self.seats {
+            if let Duty::Audit { findings } = &seat.duty {
+                let audit = panel.answer(&seat.agent).and_then(|answer| Audit::read(answer).ok());
+                reconcile(&mut self.docket, findings, audit.as_ref(), &mut self.checker, &mut self.warnings);
+                for claim in audit.iter().flat_map(|audit| &audit.resolved) {
+                    match self.memory.resolve(claim, &mut self.checker) {
+                        Ok(resolved) if self.docket.resolved.contains(&resolved) => {}
+                        Ok(resolved) => self.docket.resolved.push(resolved),
+                        Err(warning) => self.warnings.push(warning),
+                    }
+                }
+            }
+            if seat.duty != Duty::Brief && panel.answer(&seat.agent).is_none() {
+                report.complete = false;
+                let reason = panel.agent(&seat.agent).and_then(|agent| agent.gave_up.as_deref());
+                self.warnings.push(format!("{} did not complete: {}", seat.agent, reason.unwrap_or("")));
+            }
+        }
+        self.docket.number();
+        self.memory.check_references(&mut self.docket, &mut self.checker, &mut self.warnings);
+        (report.docket, report.coverage) = (self.docket, coverage);
+        report.warnings.extend(self.warnings);
+        panel.describe(report);
+        report.recount();
+    }
+
+    /// Which files were read, and whether that is all that no rule leaves out.
+    fn coverage(&mut self, panel: &Panel) -> (Coverage, bool) {
+        let mut unread: BTreeMap<&String, String> = BTreeMap::new();
+        let mut inspected = vec![false; self.plan.shards.len()];
+        let mut all_read = true;
+        for seat in &self.seats {
+            let (Duty::Fixed { shard, .. } | Duty::Dynamic { shard, .. }) = seat.duty else { continue };
+            let Some(inspection) = Self::inspection(panel, seat) else { continue };
+            inspected[shard] = true;
+            for named in &inspection.unreviewed {
+                let path = self.checker.path_of(named);
+                if let Some(file) = self.plan.shards[shard].iter().find(|file| **file == path) {
+                    unread.insert(file, format!("{} could not read it", seat.agent));
+                } else if !self.checker.has_file(&path) && self.plan.skipped.iter().all(|s| s.path != path) {
+                    all_read = false;
+                    let named = text::head(&text::one_line(named), 120);
+                    self.warnings.push(format!("{} says that it could not read: {named}", seat.agent));
+                }
+            }
+        }
+        for (files, _) in self.plan.shards.iter().zip(inspected).filter(|(_, inspected)| !inspected) {
+            unread.extend(files.iter().map(|file| (file, "no inspector completed".into())));
+        }
+        if !unread.is_empty() {
+            self.warnings.push(format!("{} went unread", text::count(unread.len(), "changed file")));
+        }
+        let files: indexmap::IndexSet<_> = self.plan.shards.iter().flatten().collect();
+        let reviewed = files.into_iter().filter(|file| !unread.contains_key(file)).cloned().collect();
+        all_read &= unread.is_empty();
+        let unread = unread.into_iter().map(|(path, reason)| Skipped { path: path.clone(), reason });
+        (Coverage { reviewed, skipped: self.plan.skipped.iter().cloned().chain(unread).collect() }, all_read)
+    }
+}
