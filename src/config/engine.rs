@@ -50,7 +50,7 @@ pub struct Engine {
     pub api: Option<OpenaiApi>,
     /// `false` offers an HTTP model no tools, so that it reviews from the prompt alone.
     pub tools: Option<bool>,
-    /// The most requests that one HTTP attempt makes, retries aside.
+    /// The most requests that one HTTP attempt makes, apart from retries and one repair. By default 25.
     pub max_turns: Option<u32>,
     /// The most tokens that one HTTP reply may hold.
     pub max_output_tokens: Option<u64>,

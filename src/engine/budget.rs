@@ -227,3 +227,131 @@ impl Drop for Reservation {
         self.budget.book(self.held, self.due);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::pipeline::{Prompt, Stage, Task};
+
+    const PRICE: Price = Price { input: 3.0, output: 15.0, cached_input: Some(0.3), cache_write: Some(3.75) };
+    const NEED: Need = Need { input: 100, output: 1000, least_output: 50 };
+
+    fn level(price: Option<Price>) -> Level {
+        Level { name: "L1".into(), price, ..Level::default() }
+    }
+
+    fn tokens(max: u64, parent: Option<Arc<Budget>>) -> Arc<Budget> {
+        Budget::new(Some(max), None, Usage::FREE, parent)
+    }
+
+    fn used(input_tokens: u64, output_tokens: u64) -> Usage {
+        let usage =
+            Usage { input_tokens, cache_write_tokens: input_tokens, output_tokens, ..Usage::default() };
+        Usage { cost_usd: Some(PRICE.cost(&usage)), ..usage }
+    }
+
+    /// `None` if it would wait.
+    fn reserve(budget: &Arc<Budget>) -> Option<Result<Reservation, Failure>> {
+        budget.reserve(&level(None), NEED).now_or_never()
+    }
+
+    #[test]
+    fn a_request_waits_then_shrinks_then_fails() {
+        let budget = tokens(1200, None);
+        let first = reserve(&budget).unwrap().unwrap();
+        assert_eq!(first.output_tokens, 1000);
+        assert!(reserve(&budget).is_none());
+        first.settle(used(100, 400));
+        let second = reserve(&budget).unwrap().unwrap();
+        assert_eq!(second.output_tokens, 600);
+        drop(second);
+        assert_eq!(reserve(&budget).unwrap().unwrap_err().cause, Cause::Budget);
+    }
+
+    #[test]
+    fn a_parent_binds_its_children_together() {
+        let day = tokens(1200, None);
+        let [one, other] = [(); 2].map(|()| tokens(5000, Some(day.clone())));
+        one.charge(used(1100, 0));
+        assert!(reserve(&other).unwrap().unwrap_err().reason.contains("budget of 1200 tokens has 100 left"));
+    }
+
+    #[test]
+    fn a_limit_on_cost_needs_a_price_or_a_process_that_reports_it() {
+        let budget = Budget::new(None, Some(1.0), Usage::FREE, None);
+        assert!(reserve(&budget).unwrap().unwrap_err().reason.contains("levels.L1.price"));
+
+        let process = |kind| Assignment {
+            task: Task {
+                agent: "auditor".into(),
+                stage: Stage::Auditor,
+                prompt: Prompt::default(),
+                web: false,
+                schema: None,
+                answer_file: None,
+            },
+            level: level(None),
+            engine: crate::config::Engine { kind: Some(kind), ..Default::default() },
+            timeout_secs: 1,
+            patient: false,
+        };
+        assert!(budget.admit(&process(Kind::Codex)).is_err());
+        assert!(budget.admit(&process(Kind::Claude)).is_ok());
+        budget.charge(Usage { cost_usd: Some(1.0), ..Usage::default() });
+        assert!(budget.admit(&process(Kind::Claude)).is_err());
+    }
+
+    /// A request's input, its output, and how often it lets others run before it ends.
+    type Request = (u64, u64, u8);
+
+    /// Runs the agents, in turn under each of two runs of one day. Gives what they used, and how many failed.
+    fn spend(agents: &[Vec<Request>], max_tokens: Option<u64>, max_cost: Option<f64>) -> (Usage, usize) {
+        let day = Budget::new(max_tokens, max_cost, Usage::FREE, None);
+        let runs = [(); 2].map(|()| Budget::new(None, None, Usage::FREE, Some(day.clone())));
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build().unwrap();
+        let agents = agents.iter().cloned().zip(runs.iter().cycle().cloned()).map(|(requests, budget)| {
+            runtime.spawn(async move {
+                let mut total = Usage::FREE;
+                for (input, output, pauses) in requests {
+                    let Ok(reservation) = budget.reserve(&level(Some(PRICE)), NEED).await else {
+                        return (total, true);
+                    };
+                    for _ in 0..pauses {
+                        tokio::task::yield_now().await;
+                    }
+                    let usage = used(input, output.min(reservation.output_tokens));
+                    reservation.settle(usage);
+                    total = total + usage;
+                }
+                (total, false)
+            })
+        });
+        let ends = runtime.block_on(futures::future::try_join_all(agents)).unwrap();
+        (ends.iter().map(|(usage, _)| *usage).sum(), ends.iter().filter(|(_, failed)| *failed).count())
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn fifty_agents_never_overshoot_and_enough_is_enough(
+            agents in prop::collection::vec(prop::collection::vec((1..=NEED.input, 0..=NEED.output, 0..5u8), 1..4), 50),
+            max_tokens in prop::option::of(0..70_000u64),
+            max_cost in prop::option::of(0.0..1.0),
+        ) {
+            let (total, _) = spend(&agents, max_tokens, max_cost);
+            prop_assert!(max_tokens.is_none_or(|max| total.tokens() <= max));
+            prop_assert!(max_cost.is_none_or(|max| total.cost_usd <= Some(max)));
+
+            // Enough is what is really used, and one request's bound.
+            let wanted: Usage = agents.iter().flatten().map(|(input, output, _)| used(*input, *output)).sum();
+            let enough = wanted + used(NEED.input, NEED.output);
+            let (total, failed) = spend(&agents, Some(enough.tokens()), enough.cost_usd.map(|cost| cost + 1e-6));
+            prop_assert_eq!((total.tokens(), failed), (wanted.tokens(), 0));
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! What to run and how to read it. Engines report outcomes and never decide to escalate.
 
 mod budget;
+pub mod http;
 
 pub use budget::Budget;
 

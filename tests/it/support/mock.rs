@@ -124,8 +124,10 @@ impl Request {
 
     /// The names of the tools on offer.
     pub fn tools(&self) -> Vec<String> {
-        let tools = self.body["tools"].as_array().into_iter().flatten();
+        let tools = self.body["tools"].as_array().filter(|_| self.body["tool_choice"]["type"] != "none");
         tools
+            .into_iter()
+            .flatten()
             .flat_map(|tool| {
                 tool["functionDeclarations"].as_array().map_or(vec![tool], |all| all.iter().collect())
             })

@@ -1,0 +1,272 @@
+//! The tool loop. Each step follows from the transcript alone, so a resumed attempt needs no other state.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::endpoint::Endpoint;
+use super::exchange::Session;
+use super::transcript::{Entry, Transcript};
+use super::wire::{Call, Said, Stop};
+use super::workspace::Workspace;
+use super::{Context, tools};
+use crate::base::{self, text};
+use crate::engine::{Assignment, Progress, Reply};
+use crate::levels::{Cause, Failure, Usage};
+use crate::pipeline;
+
+const DEFAULT_MAX_TURNS: u32 = 25;
+const MAX_CALLS_PER_TURN: usize = 20;
+const MAX_RESULT_BYTES: u64 = 32 << 10;
+
+/// With less of the context than this left for results, the model is asked for its answer.
+const LEAST_ROOM_BYTES: u64 = 1024;
+
+const MAX_LOG_BYTES: usize = 256 << 10;
+const MAX_LOGGED_REPLY_BYTES: usize = 32 << 10;
+
+/// A longer timeout is taken as this, so that a deadline can be computed.
+const YEAR_SECS: u64 = 365 * 24 * 3600;
+
+const WRAP_UP: &str = "You can call no more tools. Give your answer now, in the format that was asked for.";
+const REPAIR: &str = "Give the whole answer again, in the format that was asked for and with nothing around it. \
+    Leave out none of its points. If you could not read something, say so in the answer (under `unreviewed`, \
+    where the format has it), and do not report it as sound.";
+
+pub struct Agent<'a> {
+    pub assignment: &'a Assignment,
+    pub context: Context,
+    pub endpoint: Endpoint,
+    pub workspace: Arc<Workspace>,
+    pub transcript: Transcript,
+    pub session: Session,
+    pub deadline: Instant,
+    log: String,
+}
+
+impl<'a> Agent<'a> {
+    pub async fn open(assignment: &'a Assignment, mut context: Context) -> Result<Self, String> {
+        let Assignment { task, level, engine, .. } = assignment;
+        let endpoint = Endpoint::resolve(engine, level)?;
+        context.secrets = context.secrets.with(endpoint.key());
+        let workspace = if task.writes() {
+            Workspace::Checkout(context.checkout.clone().ok_or("a fixer needs a checkout")?)
+        } else {
+            Workspace::Snapshot(context.snapshot.clone())
+        };
+
+        let prefix = base::fingerprint([&*endpoint.name(), &task.prompt.shared]);
+        let request = base::fingerprint([&prefix, &task.prompt.own, &context.snapshot.tree]);
+        let path = context.turns.clone();
+        let opened = tokio::task::spawn_blocking(move || Transcript::open(path, &request)).await;
+        let transcript = opened.map_err(|error| error.to_string())?.map_err(|error| format!("{error:#}"))?;
+        // The budget of a resumed run starts from finished attempts only.
+        context.budget.charge(transcript.usage());
+
+        Ok(Self {
+            assignment,
+            workspace: Arc::new(workspace),
+            session: Session::new(prefix),
+            deadline: Instant::now() + Duration::from_secs(assignment.timeout_secs.min(YEAR_SECS)),
+            log: String::new(),
+            context,
+            endpoint,
+            transcript,
+        })
+    }
+
+    pub async fn run(mut self) -> Reply {
+        let server = self.endpoint.base.origin().ascii_serialization();
+        self.note(&format!("{} at {server}, through {}", self.endpoint.model, self.endpoint.api.path()));
+        if !self.transcript.entries.is_empty() {
+            self.note(&format!("going on after {}", text::count(self.turns(), "journalled turn")));
+        }
+        let (cancel, deadline, seconds) =
+            (self.context.cancel.clone(), self.deadline, self.assignment.timeout_secs);
+        let answer = tokio::select! {
+            biased;
+            () = cancel.cancelled() => Err(Failure::new(Cause::Cancelled, "cancelled")),
+            answer = self.converse() => answer,
+            () = tokio::time::sleep_until(deadline) => {
+                Err(Failure::new(Cause::Timeout, format!("timeout: no answer within {seconds} s")))
+            }
+        };
+        let answer = answer.map_err(|failure| self.endpoint.explain(failure, &self.context.secrets));
+        if let Err(failure) = &answer {
+            self.note(&format!("failed: {}", failure.reason));
+        }
+        Reply { answer, usage: self.usage(), log: text::tail(&self.log, MAX_LOG_BYTES) }
+    }
+
+    async fn converse(&mut self) -> Result<String, Failure> {
+        loop {
+            if let Some((call, earlier)) = self.transcript.open_call() {
+                let result = self.call(call.clone(), earlier).await;
+                self.record(result).await;
+                continue;
+            }
+            let entry = match self.transcript.entries.last() {
+                Some(Entry::Model(said)) if said.stop != Stop::Paused => match self.judge(said)? {
+                    None => return Ok(said.text.clone()),
+                    Some(fault) => Entry::Repair(format!("That answer cannot be used: {fault}\n\n{REPAIR}")),
+                },
+                Some(Entry::Result { .. }) if self.must_wrap_up() => Entry::WrapUp(WRAP_UP.into()),
+                _ => {
+                    self.check_turns()?;
+                    let said = self.exchange().await?;
+                    Entry::Model(self.tidy(said))
+                }
+            };
+            self.record(entry).await;
+        }
+    }
+
+    /// Accepts a final reply, fails, or says what one repair turn is to put right.
+    fn judge(&self, said: &Said) -> Result<Option<String>, Failure> {
+        let task = &self.assignment.task;
+        let failure = match said.stop {
+            Stop::Refused => return Err(Failure::new(Cause::Empty, "the model refused to answer")),
+            Stop::Limit if self.session.squeezed => {
+                return Err(Failure::new(Cause::Budget, "the budget ran out in the middle of the answer"));
+            }
+            Stop::Limit => Failure::new(Cause::CutOff, "the reply was cut off at the limit on output tokens"),
+            _ if task.writes() => return Ok(None),
+            _ if said.text.trim().is_empty() => Failure::new(Cause::Empty, "the reply holds no answer"),
+            _ => match pipeline::check_answer(task.stage, &said.text) {
+                Ok(()) => return Ok(None),
+                Err(fault) => Failure::new(Cause::Unparsable, fault),
+            },
+        };
+        // A model that ran on without end may stop when a schema binds it. Nothing else helps a cut reply.
+        let hopeless = said.stop == Stop::Limit && (task.schema.is_none() || !self.wants_tools());
+        if task.writes() || hopeless || self.transcript.was_repaired() {
+            return Err(failure);
+        }
+        Ok(Some(text::head(&failure.reason, LEAST_ROOM_BYTES as usize)))
+    }
+
+    /// Makes a reply fit to keep and to hand back.
+    fn tidy(&self, mut said: Said) -> Said {
+        said.text = self.context.secrets.redact(&said.text);
+        // The last call of a cut reply is incomplete, and a call that was not invited gets no result.
+        if matches!(said.stop, Stop::Limit | Stop::Refused) || !self.wants_tools() {
+            said.calls.clear();
+        }
+        if said.stop == Stop::Limit {
+            said.text = text::head(&said.text, LEAST_ROOM_BYTES as usize);
+        }
+        if said.calls.is_empty() && said.stop != Stop::Paused {
+            said.native.clear();
+        }
+        for (index, call) in said.calls.iter_mut().enumerate() {
+            if call.id.is_empty() {
+                call.id = format!("call_{}_{index}", self.turns());
+            }
+            // Servers parse the calls in the history, and refuse all of it for a broken one.
+            if serde_json::from_str::<serde_json::Value>(&call.arguments).is_err() {
+                call.arguments = "{}".into();
+            }
+        }
+        said
+    }
+
+    async fn call(&mut self, call: Call, earlier: usize) -> Entry {
+        let (id, room) = (call.id.clone(), self.room());
+        if earlier >= MAX_CALLS_PER_TURN {
+            return Entry::Result {
+                id,
+                text: format!("error: at most {MAX_CALLS_PER_TURN} calls run in one turn"),
+            };
+        }
+        if room < LEAST_ROOM_BYTES {
+            return Entry::Result { id, text: "error: not run, as the context is full".into() };
+        }
+        self.report(&tools::describe(&call));
+        let (workspace, secrets) = (self.workspace.clone(), self.context.secrets.clone());
+        let limit = (room / 2).min(MAX_RESULT_BYTES) as usize;
+        let result =
+            tokio::task::spawn_blocking(move || tools::run(&workspace, &call, limit, &secrets)).await;
+        Entry::Result { id, text: result.unwrap_or_else(|error| format!("error: {error}")) }
+    }
+
+    async fn record(&mut self, entry: Entry) {
+        match &entry {
+            Entry::Model(said) => {
+                let usage = said.usage.map_or("no usage reported".into(), |usage| {
+                    let Usage { input_tokens, cached_input_tokens, output_tokens, .. } = usage;
+                    format!("{input_tokens} tokens in ({cached_input_tokens} cached), {output_tokens} out")
+                });
+                self.note(&format!("turn {}: {usage}", self.turns() + 1));
+                self.note(&text::head(&said.text, MAX_LOGGED_REPLY_BYTES));
+            }
+            Entry::Result { text, .. } if text.starts_with("error:") => self.note(&format!("  {text}")),
+            Entry::Result { text, .. } => {
+                self.note(&format!("  {}", text::count(text.lines().count(), "line")))
+            }
+            Entry::WrapUp(text) | Entry::Repair(text) => self.note(&format!("asked: {text}")),
+        }
+        // A full disk costs only the ability to resume, which is no reason to drop paid work.
+        if let Err(error) = self.transcript.push(entry).await {
+            self.note(&format!("{error:#}"));
+        }
+    }
+
+    pub fn turns(&self) -> usize {
+        self.transcript.replies().count()
+    }
+
+    fn max_turns(&self) -> usize {
+        self.assignment.engine.max_turns.unwrap_or(DEFAULT_MAX_TURNS).max(1) as usize
+    }
+
+    fn check_turns(&self) -> Result<(), Failure> {
+        if self.turns() >= self.max_turns() + usize::from(self.transcript.was_repaired()) {
+            let turns = text::count(self.turns(), "turn");
+            return Err(Failure::new(
+                Cause::CutOff,
+                format!("the model was still calling tools after {turns}"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// A fixer is never told to wrap up, as half a fix is worse than none.
+    fn must_wrap_up(&self) -> bool {
+        !self.assignment.task.writes()
+            && (self.turns() + 1 >= self.max_turns() || self.room() < LEAST_ROOM_BYTES)
+    }
+
+    /// Whether this point of the conversation invites calls.
+    pub fn wants_tools(&self) -> bool {
+        let one_turn = self.max_turns() == 1 && !self.assignment.task.writes();
+        self.assignment.engine.tools != Some(false) && !one_turn && !self.transcript.is_closing()
+    }
+
+    /// The bytes of context that results may still take, with space left for the answer.
+    fn room(&self) -> u64 {
+        let context = self.assignment.level.context_tokens;
+        let taken =
+            self.input_tokens(text::BYTES_PER_TOKEN).saturating_add(self.output_limit().min(context / 8));
+        context.saturating_sub(taken).saturating_mul(text::BYTES_PER_TOKEN)
+    }
+
+    fn usage(&self) -> Usage {
+        let unknown = if self.session.unreported > 0 { Usage::default() } else { Usage::FREE };
+        self.transcript.usage() + unknown
+    }
+
+    /// Shows what the agent is doing, and logs it.
+    pub fn report(&mut self, activity: &str) {
+        let activity = text::inert(&text::head(&text::one_line(&self.context.secrets.redact(activity)), 200));
+        self.note(&activity);
+        (self.context.on_progress)(Progress { usage: self.transcript.usage(), activity });
+    }
+
+    pub fn note(&mut self, line: &str) {
+        if !line.is_empty() {
+            self.log += &text::inert(&self.context.secrets.redact(line));
+            self.log.push('\n');
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Anthropic's Messages API.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::features::Feature;
+use super::transcript::Entry;
+use super::wire::{self, Ask, Call, Reader, Said, Stop};
+use crate::levels::Usage;
+
+const MAX_SEARCHES: u32 = 5;
+
+pub fn body(ask: &Ask) -> Value {
+    let mut body = json!({"model": ask.model, "max_tokens": ask.output_tokens, "stream": true});
+    body["messages"] = messages(ask).into();
+
+    // Calls in the history are refused unless their tools are still described.
+    if ask.has(Feature::Tools) || ask.history.iter().any(|entry| matches!(entry, Entry::Result { .. })) {
+        let tools = ask
+            .tools
+            .iter()
+            .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters()}));
+        let web = json!({"type": "web_search_20250305", "name": "web_search", "max_uses": MAX_SEARCHES});
+        body["tools"] = tools.chain(ask.has(Feature::Web).then_some(web)).collect();
+        if !ask.has(Feature::Tools) {
+            body["tool_choice"] = json!({"type": "none"});
+        }
+    }
+    if ask.has(Feature::Thinking) {
+        body["thinking"] = json!({"type": "adaptive"});
+    }
+    if let Some(effort) = ask.effort() {
+        body["output_config"]["effort"] = effort.into();
+    }
+    if let Some(schema) = ask.schema() {
+        body["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
+    }
+    body
+}
+
+fn messages(ask: &Ask) -> Vec<Value> {
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let mark = |block: &mut Value| block["cache_control"] = json!({"type": "ephemeral"});
+    let mut prompt = Vec::new();
+    for (part, marked) in ask.prompt_parts() {
+        prompt.push(text(part));
+        prompt.last_mut().filter(|_| marked).map(mark);
+    }
+
+    let mut turns = vec![("user", prompt)];
+    for entry in ask.history {
+        let (role, blocks) = match entry {
+            Entry::Model(said) if said.native.is_empty() => ("assistant", vec![text(said.words())]),
+            Entry::Model(said) => ("assistant", said.native.clone()),
+            Entry::Result { id, text } => {
+                ("user", vec![json!({"type": "tool_result", "tool_use_id": id, "content": text})])
+            }
+            Entry::WrapUp(words) | Entry::Repair(words) => ("user", vec![text(words)]),
+        };
+        match turns.last_mut() {
+            Some((last, content)) if *last == role => content.extend(blocks),
+            _ => turns.push((role, blocks)),
+        }
+    }
+    // A second mark moves with the conversation, so that the next turn reads this one from the cache.
+    if ask.has(Feature::CacheMarks)
+        && ask.has(Feature::Tools)
+        && let Some(("user", content)) = turns.last_mut()
+    {
+        content.last_mut().map(mark);
+    }
+    let message = |(role, content): (&str, Vec<Value>)| {
+        Value::from_iter([("role", Value::from(role)), ("content", content.into())])
+    };
+    turns.into_iter().map(message).collect()
+}
+
+#[derive(Default)]
+pub struct Blocks {
+    /// Each block by its index, with the JSON of its input so far.
+    blocks: BTreeMap<u64, (Value, String)>,
+    counts: BTreeMap<String, u64>,
+    stop: Option<Stop>,
+}
+
+impl Blocks {
+    fn take_delta(&mut self, index: u64, delta: &Value) {
+        let Some((block, input)) = self.blocks.get_mut(&index).filter(|(block, _)| block.is_object()) else {
+            return;
+        };
+        *input += delta["partial_json"].as_str().unwrap_or_default();
+        for field in ["text", "thinking", "signature"] {
+            if let Some(more) = delta[field].as_str() {
+                wire::append(&mut block[field], more);
+            }
+        }
+    }
+
+    /// Counts are totals so far, so a later one replaces an earlier.
+    fn take_state(&mut self, reason: &Value, usage: &Value) {
+        let counts = usage.as_object().into_iter().flatten();
+        self.counts.extend(counts.filter_map(|(name, count)| Some((name.clone(), count.as_u64()?))));
+        self.stop = match reason.as_str() {
+            None => self.stop,
+            Some("max_tokens" | "model_context_window_exceeded") => Some(Stop::Limit),
+            Some("refusal") => Some(Stop::Refused),
+            Some("pause_turn") => Some(Stop::Paused),
+            Some(_) => Some(Stop::Done),
+        };
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        let count = |name| self.counts.get(name).copied().unwrap_or(0);
+        let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
+        let input_tokens = count("input_tokens").saturating_add(read).saturating_add(written);
+        (input_tokens > 0).then_some(Usage {
+            input_tokens,
+            cached_input_tokens: read,
+            cache_write_tokens: written,
+            output_tokens: count("output_tokens"),
+            cost_usd: None,
+        })
+    }
+}
+
+impl Reader for Blocks {
+    fn take(&mut self, event: &Value) {
+        let index = event["index"].as_u64().unwrap_or(0);
+        match event["type"].as_str() {
+            Some("message_start") => self.take_state(&Value::Null, &event["message"]["usage"]),
+            Some("message_delta") => self.take_state(&event["delta"]["stop_reason"], &event["usage"]),
+            Some("content_block_delta") => self.take_delta(index, &event["delta"]),
+            Some("content_block_start") => {
+                self.blocks.insert(index, (event["content_block"].clone(), String::new()));
+            }
+            Some("message") | None => {
+                let blocks =
+                    wire::items(&event["content"]).iter().map(|block| (block.clone(), String::new()));
+                self.blocks.extend((0..).zip(blocks));
+                self.take_state(&event["stop_reason"], &event["usage"]);
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.stop.is_some()
+    }
+
+    fn finish(self: Box<Self>) -> Said {
+        let mut said = Said { stop: self.stop.unwrap_or_default(), usage: self.usage(), ..Said::default() };
+        for (mut block, input) in self.blocks.into_values() {
+            if let Ok(input @ Value::Object(_)) = serde_json::from_str(&input) {
+                block["input"] = input;
+            }
+            match block["type"].as_str() {
+                Some("text") => said.text += &wire::string(&block["text"]),
+                Some("tool_use") => said.calls.push(Call {
+                    id: wire::string(&block["id"]),
+                    name: wire::string(&block["name"]),
+                    arguments: wire::string(&block["input"]),
+                }),
+                _ => {}
+            }
+            // The API sends blank text blocks, and refuses them back.
+            if !block["text"].as_str().is_some_and(|text| text.trim().is_empty()) {
+                said.native.push(block);
+            }
+        }
+        said
+    }
+}

@@ -1,0 +1,163 @@
+//! OpenAI's Chat Completions API, which most local servers and gateways also speak.
+
+use std::collections::BTreeMap;
+
+use async_openai::types::chat::{
+    ChatCompletionMessageToolCall, ChatCompletionMessageToolCalls, ChatCompletionRequestAssistantMessage,
+    ChatCompletionRequestMessage as Message, ChatCompletionRequestMessageContentPartText as TextPart,
+    ChatCompletionRequestToolMessage, ChatCompletionRequestUserMessageContent as UserContent,
+    ChatCompletionRequestUserMessageContentPart as UserPart, ChatCompletionStreamOptions, ChatCompletionTool,
+    ChatCompletionTools, CreateChatCompletionRequest, FunctionCall, FunctionObject,
+    PromptCacheBreakpointParam, PromptCacheBreakpointParamMode, ResponseFormat, ResponseFormatJsonSchema,
+};
+use serde_json::{Map, Value};
+
+use super::features::Feature;
+use super::tools::Tool;
+use super::transcript::Entry;
+use super::wire::{self, Ask, Call, Reader, Said, Stop};
+use crate::levels::Usage;
+
+pub fn body(ask: &Ask) -> serde_json::Result<Value> {
+    let request = CreateChatCompletionRequest {
+        model: ask.model.into(),
+        messages: std::iter::once(prompt(ask)).chain(ask.history.iter().map(message)).collect(),
+        stream: Some(true),
+        stream_options: ask
+            .has(Feature::StreamUsage)
+            .then_some(ChatCompletionStreamOptions { include_usage: Some(true), include_obfuscation: None }),
+        max_completion_tokens: ask.has(Feature::OutputLimit).then_some(ask.output_tokens),
+        reasoning_effort: ask.effort().and_then(|effort| serde_json::from_value(effort.into()).ok()),
+        tools: ask.has(Feature::Tools).then(|| ask.tools.iter().map(tool).collect()),
+        response_format: answer_format(ask).map(|json_schema| ResponseFormat::JsonSchema { json_schema }),
+        prompt_cache_key: ask.has(Feature::CacheKey).then(|| ask.cache_key.into()),
+        ..Default::default()
+    };
+
+    // The types lack what other servers add, and have the limit's old name only as deprecated.
+    let mut body = serde_json::to_value(request)?;
+    if ask.has(Feature::MaxTokens) {
+        body["max_tokens"] = ask.output_tokens.into();
+    }
+    for (index, entry) in ask.history.iter().enumerate() {
+        if let Entry::Model(said) = entry
+            && let [reasoning] = said.native.as_slice()
+        {
+            body["messages"][index + 1]["reasoning_content"] = reasoning.clone();
+        }
+    }
+    Ok(body)
+}
+
+pub fn answer_format(ask: &Ask) -> Option<ResponseFormatJsonSchema> {
+    // OpenAI's strict mode allows no optional field, and llama.cpp enforces a schema without it.
+    let format = |schema| ResponseFormatJsonSchema {
+        name: "answer".into(),
+        description: None,
+        schema,
+        strict: Some(false),
+    };
+    ask.schema().cloned().map(format)
+}
+
+fn prompt(ask: &Ask) -> Message {
+    if !ask.has(Feature::CacheMarks) {
+        return Message::User(ask.task.prompt.whole().into());
+    }
+    let mark = || PromptCacheBreakpointParam { mode: PromptCacheBreakpointParamMode::Explicit, ttl: None };
+    let parts = ask.prompt_parts().map(|(text, marked)| {
+        UserPart::Text(TextPart { text: text.into(), prompt_cache_breakpoint: marked.then(mark) })
+    });
+    Message::User(UserContent::Array(parts.collect()).into())
+}
+
+fn message(entry: &Entry) -> Message {
+    match entry {
+        Entry::Model(said) => {
+            let calls = said.calls.iter().cloned().map(|Call { id, name, arguments }| {
+                let function = FunctionCall { name, arguments };
+                ChatCompletionMessageToolCalls::Function(ChatCompletionMessageToolCall { id, function })
+            });
+            Message::Assistant(ChatCompletionRequestAssistantMessage {
+                content: Some(said.words().into()),
+                tool_calls: (!said.calls.is_empty()).then(|| calls.collect()),
+                ..Default::default()
+            })
+        }
+        Entry::Result { id, text } => Message::Tool(ChatCompletionRequestToolMessage {
+            content: text.as_str().into(),
+            tool_call_id: id.clone(),
+        }),
+        Entry::WrapUp(text) | Entry::Repair(text) => Message::User(text.as_str().into()),
+    }
+}
+
+fn tool(tool: &Tool) -> ChatCompletionTools {
+    let function = FunctionObject {
+        name: tool.name.into(),
+        description: Some(tool.description.into()),
+        parameters: Some(tool.parameters()),
+        strict: None,
+    };
+    ChatCompletionTools::Function(ChatCompletionTool { function })
+}
+
+#[derive(Default)]
+pub struct Chunks {
+    text: String,
+    reasoning: String,
+    calls: Vec<Call>,
+    /// From a delta's index to its place in `calls`.
+    places: BTreeMap<u64, usize>,
+    stop: Option<Stop>,
+    refused: bool,
+    usage: Option<Usage>,
+}
+
+impl Chunks {
+    fn take_call(&mut self, delta: &Map<String, Value>) {
+        let field = |name| delta.get(name).unwrap_or(&Value::Null);
+        let (id, index) = (wire::string(field("id")), field("index").as_u64().unwrap_or(0));
+        let name = wire::string(&field("function")["name"]);
+        // Some servers give every call the same index, or none. A name under a new id then starts the next.
+        let known = self.places.get(&index).copied();
+        let place = known.filter(|place| name.is_empty() || (!id.is_empty() && self.calls[*place].id == id));
+        let place = place.unwrap_or_else(|| {
+            self.calls.push(Call { id, name, arguments: String::new() });
+            self.calls.len() - 1
+        });
+        self.places.insert(index, place);
+        self.calls[place].arguments += &wire::string(&field("function")["arguments"]);
+    }
+}
+
+impl Reader for Chunks {
+    fn take(&mut self, event: &Value) {
+        let choice = &event["choices"][0];
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        self.text += delta["content"].as_str().unwrap_or_default();
+        self.text.extend(wire::items(&delta["content"]).iter().filter_map(|part| part["text"].as_str()));
+        self.reasoning += delta["reasoning_content"].as_str().unwrap_or_default();
+        self.refused |= delta["refusal"].as_str().is_some_and(|refusal| !refusal.is_empty());
+        for call in wire::items(&delta["tool_calls"]).iter().filter_map(Value::as_object) {
+            self.take_call(call);
+        }
+        self.stop = match choice["finish_reason"].as_str() {
+            None | Some("") => self.stop,
+            Some("length" | "max_tokens" | "model_length") => Some(Stop::Limit),
+            Some("content_filter") => Some(Stop::Refused),
+            Some(_) => self.stop.or(Some(Stop::Done)),
+        };
+        self.usage = wire::openai_usage(&event["usage"], "prompt_tokens", "completion_tokens").or(self.usage);
+    }
+
+    fn is_complete(&self) -> bool {
+        self.stop.is_some()
+    }
+
+    fn finish(self: Box<Self>) -> Said {
+        let stop = if self.refused { Stop::Refused } else { self.stop.unwrap_or_default() };
+        let native = if self.reasoning.is_empty() { Vec::new() } else { vec![self.reasoning.into()] };
+        Said { text: self.text, calls: self.calls, stop, usage: self.usage, native }
+    }
+}

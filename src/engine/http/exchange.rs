@@ -1,0 +1,276 @@
+//! One turn of the loop: what the request holds, its share of the budget, and its retries.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use reqwest::header::CONTENT_TYPE;
+use tokio::time::Instant;
+
+use super::agent::Agent;
+use super::errors::{self, Rejection};
+use super::features::{self, Feature, Features, SHORT_OUTPUT_TOKENS};
+use super::tools;
+use super::transcript::Entry;
+use super::warm::{self, Lead};
+use super::wire::{self, Api, Ask, Said};
+use crate::base;
+use crate::engine::budget::Need;
+use crate::levels::{Cause, Failure, Usage};
+
+const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
+
+/// No answer of any use fits in fewer tokens.
+const LEAST_OUTPUT_TOKENS: u64 = 512;
+
+/// What a server adds to a request, counted as bytes: its template, and the tools with its own words on them.
+const TEMPLATE_BYTES: u64 = 200;
+const TOOLS_BYTES: u64 = 1500;
+
+/// Retries of one request where another engine could take over, where none could or work is paid for,
+/// and where the server also says how long to wait.
+const HASTY_RETRIES: usize = 2;
+const PATIENT_RETRIES: usize = 4;
+const INVITED_RETRIES: usize = 10;
+const RETRIES_PER_ATTEMPT: usize = 20;
+const HASTY_LIMIT: Duration = Duration::from_secs(10);
+
+/// What an attempt has learned from its requests.
+#[derive(Default)]
+pub struct Session {
+    /// A hash of the endpoint, the model and the shared prompt.
+    prefix: String,
+    dropped: Features,
+    /// Features that the endpoint has accepted, which a later error is therefore not about.
+    accepted: Features,
+    retries: usize,
+    /// Requests that may have been billed and gave no reply.
+    pub unreported: usize,
+    /// The budget lowered the last request's limit on output.
+    pub squeezed: bool,
+}
+
+impl Session {
+    pub fn new(prefix: String) -> Self {
+        Self { prefix, ..Self::default() }
+    }
+}
+
+enum Mishap {
+    Rejected(Rejection),
+    Failed(Failure),
+}
+
+impl From<Failure> for Mishap {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl Agent<'_> {
+    /// Gets the model's next reply.
+    pub async fn exchange(&mut self) -> Result<Said, Failure> {
+        let mut lead = self.warm_up().await;
+        let started = Instant::now();
+        let mut delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(250))
+            .with_max_delay(Duration::from_secs(8))
+            .with_jitter()
+            .without_max_times()
+            .build();
+        let mut retries = 0;
+        loop {
+            let features = self.features();
+            if self.assignment.task.writes() && !features.contains(&Feature::Tools) {
+                return Err(Failure::new(Cause::Empty, "the model has no tools, so it cannot edit files"));
+            }
+            let sent = Instant::now();
+            let mut failure = match self.send(&features, &mut lead).await {
+                Ok(said) => {
+                    features::remember(self.endpoint.name(), &self.session.dropped);
+                    self.session.accepted.extend(features);
+                    return Ok(said);
+                }
+                Err(Mishap::Rejected(rejection)) if self.adapt(&rejection, &features) => continue,
+                Err(Mishap::Rejected(rejection)) => rejection.failure(),
+                Err(Mishap::Failed(failure)) => failure,
+            };
+            lead = None;
+
+            let asked = failure.retry_at.map(|at| Duration::from_millis((at - base::now()).max(0) as u64));
+            let delay = delays.next().max(asked).unwrap_or_default();
+            let hasty = !self.assignment.patient && self.turns() == 0;
+            let allowed = match (hasty, asked) {
+                (true, _) => HASTY_RETRIES,
+                (false, None) => PATIENT_RETRIES,
+                (false, Some(_)) => INVITED_RETRIES,
+            };
+            // The next try is expected to take as long as the last.
+            let too_late = (hasty && started.elapsed() + delay + sent.elapsed() > HASTY_LIMIT)
+                || Instant::now() + delay >= self.deadline;
+            let used_up = retries >= allowed || self.session.retries >= RETRIES_PER_ATTEMPT;
+            if !failure.cause.is_transient() || too_late || used_up {
+                failure.retried = retries > 0;
+                return Err(failure);
+            }
+            retries += 1;
+            self.session.retries += 1;
+            self.report(&format!("retrying in {:.1} s: {}", delay.as_secs_f64(), failure.reason));
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    async fn warm_up(&self) -> Option<Lead> {
+        let task = &self.assignment.task;
+        if self.turns() > 0 || task.prompt.shared.len() < warm::LEAST_PREFIX_BYTES {
+            return None;
+        }
+        // Tools, effort and schema come before the prompt in what a provider caches.
+        let features = self.features();
+        let schema = features.contains(&Feature::Schema).then_some(task.stage);
+        let before = (features.contains(&Feature::Web), task.writes(), &self.assignment.level.effort, schema);
+        warm::lead_or_follow(format!("{} {before:?}", self.session.prefix)).await
+    }
+
+    /// What the next request uses: all that helps, less what the endpoint is known to lack.
+    fn features(&self) -> Features {
+        let (task, api) = (&self.assignment.task, self.endpoint.api);
+        let lacking = &features::lacking(&self.endpoint.name()) | &self.session.dropped;
+        let tools = self.wants_tools() && !lacking.contains(&Feature::Tools);
+        let effort =
+            self.assignment.level.effort.is_some() && self.assignment.engine.effort_support != Some(false);
+        let compatible = api == Api::Chat && !self.endpoint.is_openai_itself();
+        let old_limit = compatible && !lacking.contains(&Feature::MaxTokens);
+        let wanted = [
+            (Feature::LongOutput, self.output_limit() > SHORT_OUTPUT_TOKENS),
+            (Feature::MaxTokens, old_limit),
+            (Feature::OutputLimit, api != Api::Anthropic && !old_limit),
+            (Feature::StreamUsage, api == Api::Chat),
+            (Feature::CacheMarks, !compatible),
+            (Feature::CacheKey, api != Api::Anthropic),
+            (Feature::Thinking, api == Api::Responses || (api == Api::Anthropic && effort)),
+            (Feature::Effort, effort),
+            // Search results count as input and have no bound, so no budget could hold with them.
+            (Feature::Web, task.web && api != Api::Chat && !self.context.budget.is_limited()),
+            // Many servers cannot both call tools and keep to a schema.
+            (Feature::Schema, task.schema.is_some() && !tools),
+            (Feature::Tools, tools),
+        ];
+        wanted
+            .into_iter()
+            .filter(|(feature, on)| *on && !lacking.contains(feature))
+            .map(|(feature, _)| feature)
+            .collect()
+    }
+
+    /// Gives up what the endpoint objects to, if it objects to anything optional.
+    fn adapt(&mut self, rejection: &Rejection, features: &Features) -> bool {
+        let blamed = features::blame(rejection, &(features - &self.session.accepted));
+        if !blamed.is_empty() {
+            self.note(&format!("going on without {blamed:?}: {}", rejection.failure().reason));
+            self.session.dropped.extend(&blamed);
+        }
+        !blamed.is_empty()
+    }
+
+    async fn send(&mut self, features: &Features, lead: &mut Option<Lead>) -> Result<Said, Mishap> {
+        let level = &self.assignment.level;
+        let need = self.need(features)?;
+        let reservation = self.context.budget.reserve(level, need).await?;
+        let output_tokens = reservation.output_tokens;
+        self.session.squeezed = output_tokens < need.output;
+        self.report(&format!("asking {}", self.endpoint.model));
+
+        let request = match self.request(features, output_tokens) {
+            Ok(request) => request,
+            Err(reason) => {
+                reservation.settle(Usage::FREE);
+                return Err(Failure::new(Cause::Launch, reason).into());
+            }
+        };
+        // Counted first, as a timeout or a cancellation ends this function at any await.
+        self.session.unreported += 1;
+        let response = match request.send().await {
+            Ok(response) if response.status().is_success() => response,
+            Err(error) if !error.is_connect() => return Err(errors::transport(error.without_url()).into()),
+            unserved => {
+                self.session.unreported -= 1;
+                reservation.settle(Usage::FREE);
+                return Err(match unserved {
+                    Ok(response) => Mishap::Rejected(Rejection::read(response).await),
+                    Err(error) => errors::transport(error.without_url()).into(),
+                });
+            }
+        };
+        let mut said = wire::read(self.endpoint.api, response, || *lead = None).await?;
+        self.session.unreported -= 1;
+
+        let priced = |usage| Usage { cost_usd: level.price.map(|price| price.cost(&usage)), ..usage };
+        said.usage = said.usage.map(priced);
+        // Without a report, the budget is charged a token for each byte.
+        let output_tokens = output_tokens.min(said.bytes() as u64);
+        let bound = Usage { input_tokens: need.input, output_tokens, ..Usage::default() };
+        reservation.settle(said.usage.unwrap_or_else(|| priced(bound)));
+        Ok(said)
+    }
+
+    fn request(&self, features: &Features, output_tokens: u64) -> Result<reqwest::RequestBuilder, String> {
+        let ask = Ask {
+            model: &self.endpoint.model,
+            task: &self.assignment.task,
+            history: &self.transcript.entries,
+            features,
+            tools: tools::offered(&self.workspace),
+            effort: self.assignment.level.effort.as_deref(),
+            cache_key: &self.session.prefix[..32],
+            output_tokens: output_tokens.try_into().unwrap_or(u32::MAX),
+        };
+        let body = self.endpoint.api.body(&ask).map_err(|error| error.to_string())?;
+        let request = self.endpoint.post()?.header("x-assize-agent", &self.assignment.task.agent);
+        Ok(request.header(CONTENT_TYPE, "application/json").body(body))
+    }
+
+    fn need(&self, features: &Features) -> Result<Need, Failure> {
+        let has = |feature| features.contains(&feature);
+        let capped =
+            self.endpoint.api == Api::Anthropic || has(Feature::MaxTokens) || has(Feature::OutputLimit);
+        if !capped && self.context.budget.is_limited() {
+            return Err(Failure::new(
+                Cause::Budget,
+                "the endpoint takes no limit on output, so no budget can hold",
+            ));
+        }
+        let limit =
+            self.output_limit().min(if has(Feature::LongOutput) { u64::MAX } else { SHORT_OUTPUT_TOKENS });
+        let left = self
+            .assignment
+            .level
+            .context_tokens
+            .saturating_sub(self.input_tokens(base::text::BYTES_PER_TOKEN));
+        let schema = self.assignment.task.schema.as_ref().filter(|_| has(Feature::Schema));
+        Ok(Need {
+            // No tokenizer makes more than one token of a byte.
+            input: self
+                .input_tokens(1)
+                .saturating_add(schema.map_or(0, |schema| schema.to_string().len() as u64)),
+            output: limit.min(left.max(2 * LEAST_OUTPUT_TOKENS)),
+            least_output: LEAST_OUTPUT_TOKENS,
+        })
+    }
+
+    pub fn output_limit(&self) -> u64 {
+        let default = DEFAULT_OUTPUT_TOKENS.min(self.assignment.level.context_tokens / 4);
+        self.assignment.engine.max_output_tokens.unwrap_or(default).max(1)
+    }
+
+    /// The next request's input: what the endpoint last counted, and the rest at so many bytes a token.
+    pub fn input_tokens(&self, bytes_per_token: u64) -> u64 {
+        let bytes = |entries: &[Entry]| TEMPLATE_BYTES + entries.iter().map(Entry::bytes).sum::<u64>();
+        if let Some((Said { usage: Some(usage), .. }, after)) = self.transcript.last_reply() {
+            return usage.tokens().saturating_add(bytes(after).div_ceil(bytes_per_token));
+        }
+        let prompt = &self.assignment.task.prompt;
+        let tools = if self.assignment.engine.tools == Some(false) { 0 } else { TOOLS_BYTES };
+        ((prompt.shared.len() + prompt.own.len()) as u64 + tools + bytes(&self.transcript.entries))
+            .div_ceil(bytes_per_token)
+    }
+}

@@ -1,0 +1,126 @@
+//! OpenAI's Responses API. Nothing is stored at the vendor, so each request carries the conversation.
+
+use async_openai::types::responses::{
+    CreateResponse, EasyInputContent, EasyInputMessage, FunctionTool, IncludeEnum, InputParam,
+    InputTextContent, PromptCacheBreakpointConfig, PromptCacheBreakpointConfigMode, ReasoningEffort, Role,
+    Tool, WebSearchTool,
+};
+use serde_json::{Value, json};
+
+use super::chat::answer_format;
+use super::features::Feature;
+use super::transcript::Entry;
+use super::wire::{self, Ask, Call, Reader, Said, Stop};
+
+pub fn body(ask: &Ask) -> serde_json::Result<Value> {
+    let mark = || PromptCacheBreakpointConfig { mode: PromptCacheBreakpointConfigMode::Explicit, ttl: None };
+    let parts = ask.prompt_parts().map(|(text, marked)| {
+        InputTextContent { text: text.into(), prompt_cache_breakpoint: marked.then(mark) }.into()
+    });
+    let content = EasyInputContent::ContentList(parts.collect());
+    let prompt = EasyInputMessage { role: Role::User, content, ..Default::default() };
+
+    let functions = ask.tools.iter().map(|tool| {
+        Tool::Function(FunctionTool {
+            name: tool.name.into(),
+            description: Some(tool.description.into()),
+            parameters: Some(tool.parameters()),
+            strict: Some(false),
+            ..Default::default()
+        })
+    });
+    let web = ask.has(Feature::Web).then(|| Tool::WebSearch(WebSearchTool::default()));
+    let effort =
+        ask.effort().and_then(|effort| serde_json::from_value::<ReasoningEffort>(effort.into()).ok());
+    let mut body = serde_json::to_value(CreateResponse {
+        model: Some(ask.model.into()),
+        input: InputParam::Items(vec![prompt.into()]),
+        stream: Some(true),
+        store: Some(false),
+        max_output_tokens: ask.has(Feature::OutputLimit).then_some(ask.output_tokens),
+        reasoning: effort.map(Into::into),
+        include: ask.has(Feature::Thinking).then(|| vec![IncludeEnum::ReasoningEncryptedContent]),
+        tools: ask.has(Feature::Tools).then(|| functions.chain(web).collect()),
+        text: answer_format(ask).map(Into::into),
+        prompt_cache_key: ask.has(Feature::CacheKey).then(|| ask.cache_key.into()),
+        ..Default::default()
+    })?;
+
+    // Earlier output goes back as it came. The types would drop whatever they do not know.
+    if let Some(input) = body["input"].as_array_mut() {
+        input.extend(ask.history.iter().flat_map(items));
+    }
+    Ok(body)
+}
+
+fn items(entry: &Entry) -> Vec<Value> {
+    match entry {
+        Entry::Model(said) if !said.native.is_empty() => said.native.clone(),
+        Entry::Model(said) => {
+            let text = json!([{"type": "output_text", "text": said.words()}]);
+            let message = json!({"type": "message", "role": "assistant", "content": text});
+            let calls = said.calls.iter().map(
+                |call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}),
+            );
+            (!said.words().is_empty()).then_some(message).into_iter().chain(calls).collect()
+        }
+        Entry::Result { id, text } => {
+            vec![json!({"type": "function_call_output", "call_id": id, "output": text})]
+        }
+        Entry::WrapUp(text) | Entry::Repair(text) => {
+            vec![json!({"type": "message", "role": "user", "content": text})]
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Events {
+    items: Vec<Value>,
+    /// The response in its last state.
+    end: Option<Value>,
+}
+
+impl Reader for Events {
+    fn take(&mut self, event: &Value) {
+        match event["type"].as_str() {
+            Some("response.output_item.done") => self.items.push(event["item"].clone()),
+            Some("response.completed" | "response.incomplete") => self.end = Some(event["response"].clone()),
+            None if event["output"].is_array() => self.end = Some(event.clone()),
+            _ => {}
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.end.is_some()
+    }
+
+    fn finish(self: Box<Self>) -> Said {
+        let end = self.end.unwrap_or_default();
+        let items = if self.items.is_empty() { wire::items(&end["output"]).to_vec() } else { self.items };
+        let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
+        let parts = || {
+            of_type("message").next_back().into_iter().flat_map(|message| wire::items(&message["content"]))
+        };
+        let calls = of_type("function_call").map(|item| Call {
+            id: wire::string(&item["call_id"]),
+            name: wire::string(&item["name"]),
+            arguments: wire::string(&item["arguments"]),
+        });
+        let refused = end["incomplete_details"]["reason"] == "content_filter"
+            || parts().any(|part| part["type"] == "refusal");
+        let stop = match end["status"].as_str() {
+            _ if refused => Stop::Refused,
+            Some("incomplete") => Stop::Limit,
+            _ => Stop::Done,
+        };
+        // Reasoning that is not encrypted could only be looked up in a stored response.
+        let replayable = of_type("reasoning").all(|item| item["encrypted_content"].is_string());
+        Said {
+            text: parts().filter_map(|part| part["text"].as_str()).collect(),
+            calls: calls.collect(),
+            stop,
+            usage: wire::openai_usage(&end["usage"], "input_tokens", "output_tokens"),
+            native: if replayable { items } else { Vec::new() },
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! An attempt's conversation after the prompt, kept on disk as it grows.
+//!
+//! The file's first line names the request that it belongs to. Each further line is an entry as JSON.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::wire::{Call, Said};
+use crate::base::disk;
+use crate::levels::Usage;
+
+const MAX_JOURNAL_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Model(Said),
+    /// What the call with this id gave.
+    Result {
+        id: String,
+        text: String,
+    },
+    /// Asks for the answer now, as the turns or the context are used up.
+    WrapUp(String),
+    /// Asks once more for an answer that was not valid.
+    Repair(String),
+}
+
+impl Entry {
+    /// Its size, with an allowance for the markup around a message.
+    pub fn bytes(&self) -> u64 {
+        let text = match self {
+            Self::Model(said) => said.bytes(),
+            Self::Result { text, .. } | Self::WrapUp(text) | Self::Repair(text) => text.len(),
+        };
+        text as u64 + 64
+    }
+}
+
+pub struct Transcript {
+    path: PathBuf,
+    pub entries: Vec<Entry>,
+    /// Lines that the file still lacks.
+    unsaved: String,
+    /// The bytes of the file that are whole lines of this conversation.
+    saved: u64,
+}
+
+impl Transcript {
+    /// Reads what an earlier process left for the same `request`, up to the first torn line.
+    pub fn open(path: PathBuf, request: &str) -> Result<Self> {
+        let heading = format!("{request}\n");
+        let bytes = disk::read(&path, MAX_JOURNAL_BYTES)?.unwrap_or_default();
+        let Some(lines) = bytes.strip_prefix(heading.as_bytes()) else {
+            return Ok(Self { path, entries: Vec::new(), unsaved: heading, saved: 0 });
+        };
+        let mut transcript =
+            Self { path, entries: Vec::new(), unsaved: String::new(), saved: heading.len() as u64 };
+        for line in lines.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+            let Ok(entry) = serde_json::from_slice(line) else { break };
+            transcript.entries.push(entry);
+            transcript.saved += line.len() as u64;
+        }
+        Ok(transcript)
+    }
+
+    /// Adds an entry. If the disk refuses it, it is kept all the same, and written with the next.
+    pub async fn push(&mut self, entry: Entry) -> Result<()> {
+        self.unsaved += &(serde_json::to_string(&entry)? + "\n");
+        self.entries.push(entry);
+        let (path, saved, lines) = (self.path.clone(), self.saved, self.unsaved.clone());
+        tokio::task::spawn_blocking(move || append(&path, saved, &lines))
+            .await?
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.saved += std::mem::take(&mut self.unsaved).len() as u64;
+        Ok(())
+    }
+
+    pub fn replies(&self) -> impl DoubleEndedIterator<Item = &Said> {
+        self.entries.iter().filter_map(|entry| match entry {
+            Entry::Model(said) => Some(said),
+            _ => None,
+        })
+    }
+
+    /// The model's last reply, and what followed it.
+    pub fn last_reply(&self) -> Option<(&Said, &[Entry])> {
+        let index = self.entries.iter().rposition(|entry| matches!(entry, Entry::Model(_)))?;
+        Some((self.replies().next_back()?, &self.entries[index + 1..]))
+    }
+
+    /// The next call that has no result yet, with how many of its reply's calls came before it.
+    pub fn open_call(&self) -> Option<(&Call, usize)> {
+        let (said, after) = self.last_reply()?;
+        Some((said.calls.get(after.len())?, after.len()))
+    }
+
+    /// The model has been asked for its answer, and gets no more tools.
+    pub fn is_closing(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry, Entry::WrapUp(_) | Entry::Repair(_)))
+    }
+
+    pub fn was_repaired(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry, Entry::Repair(_)))
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.replies().map(|said| said.usage.unwrap_or_default()).sum()
+    }
+}
+
+/// Writes `lines` after the first `keep` bytes, in place of whatever a crash left there.
+fn append(path: &Path, keep: u64, lines: &str) -> std::io::Result<()> {
+    let dir = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(dir)?;
+    let mut file = OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
+    file.set_len(keep)?;
+    file.write_all(lines.as_bytes())?;
+    file.sync_data()?;
+    if keep == 0 {
+        std::fs::File::open(dir)?.sync_all()?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_journal_torn_anywhere_keeps_its_whole_lines_and_goes_on() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("turns");
+        let entries = ["é", "b", "c"].map(|text| Entry::Repair(text.into()));
+        let mut first = Transcript::open(path.clone(), "r").unwrap();
+        for entry in &entries[..2] {
+            first.push(entry.clone()).await.unwrap();
+        }
+        assert_eq!(Transcript::open(path.clone(), "another").unwrap().entries, []);
+
+        let bytes = std::fs::read(&path).unwrap();
+        for length in 0..=bytes.len() {
+            std::fs::write(&path, &bytes[..length]).unwrap();
+            Transcript::open(path.clone(), "r").unwrap().push(entries[2].clone()).await.unwrap();
+            let whole = bytes[..length].iter().filter(|byte| **byte == b'\n').count().saturating_sub(1);
+            let expected = [&entries[..whole], &entries[2..]].concat();
+            assert_eq!(Transcript::open(path.clone(), "r").unwrap().entries, expected);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The files that an agent's tools can reach: a snapshot to read, or a fixer's checkout.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::base::disk;
+use crate::repo::Snapshot;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+pub enum Workspace {
+    Snapshot(Snapshot),
+    Checkout(PathBuf),
+}
+
+/// A model's path as a plain one below the root, which is the empty path.
+fn relative(path: &str) -> Result<String> {
+    let mut names = Vec::new();
+    for component in Path::new(path).components() {
+        match component {
+            Component::CurDir => {}
+            Component::Normal(name) if !name.eq_ignore_ascii_case(".git") => {
+                names.push(name.to_string_lossy())
+            }
+            _ => bail!("{path} is outside the repository's files; give a path from its root, without `..`"),
+        }
+    }
+    Ok(names.join("/"))
+}
+
+/// The place of `path` in a checkout. No part of it may be a link, as a link can point anywhere.
+fn locate(root: &Path, path: &str) -> Result<PathBuf> {
+    let mut place = root.to_owned();
+    for name in relative(path)?.split_terminator('/') {
+        place.push(name);
+        if place.is_symlink() {
+            bail!("{path} is or passes through a symbolic link, and links are not followed");
+        }
+    }
+    Ok(place)
+}
+
+impl Workspace {
+    /// A text file, or `None` if there is no file.
+    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.read(&relative(path)?),
+            Self::Checkout(root) => match locate(root, path)? {
+                file if file.is_file() => disk::read(&file, MAX_FILE_BYTES),
+                _ => Ok(None),
+            },
+        }
+    }
+
+    /// The names in a directory. Those of directories end in `/`.
+    pub fn list(&self, path: &str) -> Result<Vec<String>> {
+        let dir = match self {
+            Self::Snapshot(snapshot) => return snapshot.list(&relative(path)?),
+            Self::Checkout(root) => locate(root, path)?,
+        };
+        let mut names = Vec::new();
+        for entry in fs::read_dir(dir).with_context(|| format!("cannot list {path}"))? {
+            let entry = entry?;
+            let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
+            if entry.file_name() != ".git" {
+                names.push(format!("{}{slash}", entry.file_name().to_string_lossy()));
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// At most `max` matches, each as `path:line:text`.
+    pub fn grep(&self, pattern: &str, path: &str, max: usize) -> Result<Vec<String>> {
+        let path = relative(path)?;
+        if let Self::Snapshot(snapshot) = self {
+            return snapshot.grep(pattern, Some(path.as_str()).filter(|path| !path.is_empty()), max);
+        }
+        let pattern = regex::Regex::new(pattern)?;
+        let (mut matches, mut unvisited) = (Vec::new(), vec![path]);
+        while matches.len() < max
+            && let Some(path) = unvisited.pop()
+        {
+            if let Ok(names) = self.list(&path) {
+                unvisited
+                    .extend(names.iter().rev().filter_map(|name| relative(&format!("./{path}/{name}")).ok()));
+            } else if let Ok(Some(Ok(text))) = self.read(&path).map(|file| file.map(String::from_utf8)) {
+                let found = text.lines().zip(1..).filter(|(line, _)| pattern.is_match(line));
+                matches.extend(
+                    found.take(max - matches.len()).map(|(line, number)| format!("{path}:{number}:{line}")),
+                );
+            }
+        }
+        Ok(matches)
+    }
+
+    pub fn write(&self, path: &str, content: &str) -> Result<()> {
+        let file = self.writable(path)?;
+        fs::create_dir_all(file.parent().unwrap_or(&file))
+            .and_then(|()| fs::write(&file, content))
+            .with_context(|| format!("cannot write {path}"))
+    }
+
+    pub fn delete(&self, path: &str) -> Result<()> {
+        fs::remove_file(self.writable(path)?).with_context(|| format!("cannot delete {path}"))
+    }
+
+    fn writable(&self, path: &str) -> Result<PathBuf> {
+        match self {
+            Self::Checkout(root) => locate(root, path),
+            Self::Snapshot(_) => bail!("a reviewer only reads"),
+        }
+    }
+}
