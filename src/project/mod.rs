@@ -12,6 +12,8 @@ mod issues;
 mod knowledge;
 mod scope;
 mod state;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 pub use dismissed::*;
