@@ -2,6 +2,7 @@
 
 mod budget;
 pub mod http;
+pub mod process;
 
 pub use budget::Budget;
 

@@ -1,1 +1,39 @@
-//! launch
+//! Where an attempt runs: over HTTP, or under a supervisor, in the background or shown in tmux.
+
+mod capture;
+mod checkouts;
+mod command;
+mod job;
+mod local;
+mod platform;
+mod site;
+mod supervisor;
+mod tmux;
+
+pub use command::run_command;
+pub use site::{Attempt, Placement, Site, SiteOptions};
+
+use std::path::Path;
+use std::process::ExitCode;
+
+/// `assize exec DIR`: supervises the job in `dir`, or shows one in a pane. The process must have one thread.
+pub fn supervise(dir: &Path) -> ExitCode {
+    let done = match tmux::Seat::load(dir) {
+        Some(seat) => tmux::view(&seat),
+        None => supervisor::supervise(dir),
+    };
+    done.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// Runs blocking work, such as git, off the runtime's threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,121 @@
+//! Claude Code: its command line and its stream of events.
+
+use serde_json::Value;
+
+use super::invocation::Request;
+use super::reader::{Reader, number, string};
+use super::{Cli, Invocation, diagnose};
+use crate::levels::{Cause, Failure, Usage};
+
+pub const CLI: Cli = Cli {
+    program: "claude",
+    package: "@anthropic-ai/claude-code",
+    help: &["--help"],
+    own_variables: &["ANTHROPIC_", "CLAUDE_", "AWS_", "AZURE_", "GOOGLE_"],
+    key_variable: "ANTHROPIC_API_KEY",
+    max_prompt_chars: 10_000_000,
+    prepare,
+    read,
+};
+
+fn prepare(request: &Request, invocation: &mut Invocation) {
+    invocation.args(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
+    // Without these three, a repository's settings, hooks and MCP servers take effect.
+    invocation.args(["--restricted", "--safe-mode", "--strict-mcp-config"]);
+    let mut tools = String::from("Read,Grep,Glob");
+    if request.writes {
+        tools += ",Edit,Write";
+    }
+    if request.web {
+        tools += ",WebSearch";
+        invocation.args(["--allowedTools", "WebSearch"]);
+    }
+    invocation.args(["--tools", &tools]);
+    invocation.args(["--permission-mode", if request.writes { "acceptEdits" } else { "dontAsk" }]);
+    invocation.option("--model", request.model);
+    invocation.option("--effort", request.effort);
+
+    // Attachments are how `@path` in a diff would inline a file.
+    invocation.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+    invocation.env.retain(|name, _| name != "CLAUDECODE" && name != "CLAUDE_CODE_EFFORT_LEVEL");
+    if let Some(url) = request.base_url {
+        invocation.set("ANTHROPIC_BASE_URL", url);
+    }
+    if invocation.stdin.trim_start().starts_with(['/', '!']) {
+        invocation.stdin.insert_str(0, "Your task follows.\n\n");
+    }
+}
+
+fn read(reader: &mut Reader, event: &Value) {
+    match string(event, "/type") {
+        "system" if event["subtype"] == "api_retry" => {
+            let (status, kind) = (event["error_status"].as_u64(), string(event, "/error"));
+            let failure = match status {
+                Some(status) => failure(reader, Some(status), &format!("HTTP {status}: {kind}")),
+                None if kind == "unknown" => Failure::new(Cause::Connection, "the connection failed"),
+                None => failure(reader, None, kind),
+            };
+            reader.retrying(failure, event["retry_delay_ms"].as_f64().unwrap_or(0.0) as i64);
+        }
+        "rate_limit_event" if event["rate_limit_info"]["status"] == "rejected" => {
+            let seconds = event["rate_limit_info"]["resetsAt"].as_i64();
+            reader.transcript.resets_at = seconds.map(|seconds| seconds.saturating_mul(1000));
+        }
+        // The CLI words its own errors as messages of a model of this name.
+        "assistant" if event["message"]["model"] == "<synthetic>" => {
+            let text = format!("{} ({})", string(event, "/message/content/0/text"), string(event, "/error"));
+            if event["error"].is_string() {
+                reader.transcript.error = Some(failure(reader, event["api_error_status"].as_u64(), &text));
+            }
+        }
+        "assistant" => read_message(reader, &event["message"]),
+        "result" => read_result(reader, event),
+        _ => {}
+    }
+}
+
+fn read_message(reader: &mut Reader, message: &Value) {
+    reader.transcript.error = None;
+    reader.count_turn(string(message, "/id"), usage(&message["usage"], None));
+    for block in message["content"].as_array().into_iter().flatten() {
+        match string(block, "/type") {
+            "text" => reader.says(string(block, "/text")),
+            "tool_use" => reader.uses(string(block, "/name"), &block["input"]),
+            _ => reader.does("thinking"),
+        }
+    }
+}
+
+fn read_result(reader: &mut Reader, event: &Value) {
+    reader.transcript.usage = usage(&event["usage"], event["total_cost_usd"].as_f64());
+    let text = string(event, "/result");
+    // `subtype` says "success" on most failures too.
+    if event["is_error"] == true || string(event, "/subtype").starts_with("error") {
+        let text = [text, string(event, "/errors/0"), string(event, "/subtype")];
+        let text = text.into_iter().find(|text| !text.is_empty()).unwrap_or("an error without a message");
+        let found = failure(reader, event["api_error_status"].as_u64(), text);
+        let earlier = reader.transcript.error.take().filter(|_| found.cause == Cause::Unknown);
+        reader.fails(earlier.unwrap_or(found));
+    } else if event["stop_reason"] == "max_tokens" {
+        reader.fails(Failure::new(Cause::CutOff, "the answer reached the limit on output tokens"));
+    } else {
+        reader.transcript.message = text.to_owned();
+        reader.completes();
+    }
+}
+
+fn failure(reader: &Reader, status: Option<u64>, text: &str) -> Failure {
+    diagnose::failure(status, text, reader.now)
+}
+
+fn usage(usage: &Value, cost_usd: Option<f64>) -> Usage {
+    let read = number(usage, "cache_read_input_tokens");
+    let written = number(usage, "cache_creation_input_tokens");
+    Usage {
+        input_tokens: number(usage, "input_tokens").saturating_add(read).saturating_add(written),
+        cached_input_tokens: read,
+        cache_write_tokens: written,
+        output_tokens: number(usage, "output_tokens"),
+        cost_usd,
+    }
+}

@@ -1,0 +1,82 @@
+//! The Codex CLI: its command line and its stream of events.
+
+use serde_json::Value;
+
+use super::invocation::Request;
+use super::reader::{Reader, number, string};
+use super::{Cli, Invocation, diagnose};
+use crate::levels::Usage;
+
+pub const CLI: Cli = Cli {
+    program: "codex",
+    package: "@openai/codex",
+    help: &["exec", "--help"],
+    own_variables: &["CODEX_", "OPENAI_", "AZURE_OPENAI_"],
+    key_variable: "CODEX_API_KEY",
+    max_prompt_chars: 1 << 20,
+    prepare,
+    read,
+};
+
+/// With no prompt among its arguments, codex reads it from stdin.
+fn prepare(request: &Request, invocation: &mut Invocation) {
+    invocation.args(["exec", "--json", "--ephemeral", "--skip-git-repo-check"]);
+    // The user's config could trust the checkout, and with it a repository's hooks and MCP servers.
+    invocation.args(["--ignore-user-config", "--ignore-rules"]);
+    invocation.args(["--sandbox", if request.writes { "workspace-write" } else { "read-only" }]);
+    invocation.args(["--disable", "unbounded_connection_retries"]);
+    invocation.option("--model", request.model);
+    let settings = [
+        "approval_policy=never",
+        "project_doc_max_bytes=0",
+        "shell_environment_policy.inherit=core",
+        "sandbox_workspace_write.exclude_slash_tmp=true",
+        if request.web { "web_search=live" } else { "web_search=disabled" },
+    ];
+    invocation.args(settings.into_iter().flat_map(|setting| ["-c", setting]));
+    for (key, value) in [("model_reasoning_effort", request.effort), ("openai_base_url", request.base_url)] {
+        // A JSON string is a TOML string too.
+        invocation.option("-c", value.map(|value| format!("{key}={}", Value::from(value))).as_deref());
+    }
+}
+
+fn read(reader: &mut Reader, event: &Value) {
+    let item = &event["item"];
+    match (string(event, "/type"), string(item, "/type")) {
+        ("item.completed", "agent_message") => {
+            reader.transcript.message = string(item, "/text").to_owned();
+            reader.says(string(item, "/text"));
+        }
+        ("item.completed", "reasoning") => reader.does("thinking"),
+        ("item.completed", "error") => reader.notes(string(item, "/message")),
+        ("item.completed", "file_change") => reader.uses("edit", &item["changes"][0]),
+        ("item.completed", "web_search") => reader.uses("search", item),
+        ("item.started", "command_execution") => reader.uses("run", item),
+        // Good runs have `error` events too, so only `turn.failed` is final.
+        ("error", _) => {
+            let message = string(event, "/message");
+            match message.strip_prefix("Reconnecting...") {
+                Some(rest) => {
+                    let why = rest.split_once('(').and_then(|(_, why)| why.strip_suffix(')'));
+                    reader.retrying(diagnose::failure(None, why.unwrap_or(message), reader.now), 0);
+                }
+                None => reader.notes(message),
+            }
+        }
+        ("turn.failed", _) => {
+            reader.fails(diagnose::failure(None, string(event, "/error/message"), reader.now));
+        }
+        ("turn.completed", _) => {
+            let usage = &event["usage"];
+            reader.transcript.usage = Usage {
+                input_tokens: number(usage, "input_tokens"),
+                cached_input_tokens: number(usage, "cached_input_tokens"),
+                cache_write_tokens: number(usage, "cache_write_input_tokens"),
+                output_tokens: number(usage, "output_tokens"),
+                cost_usd: None,
+            };
+            reader.completes();
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,162 @@
+//! Decides from how a program ended and what it said whether there is an answer.
+
+use serde_json::Value;
+
+use super::reader::is_stack_frame;
+use super::{Dialect, Ending, Transcript, diagnose};
+use crate::base::{Millis, text};
+use crate::engine::{Assignment, MAX_ANSWER_BYTES};
+use crate::levels::{Cause, Failure};
+use crate::pipeline;
+
+/// How much of the end of a program's output is searched for a cause, and shown.
+const TAIL_BYTES: usize = 4000;
+const SHOWN_BYTES: usize = 500;
+/// Longer text is a model's prose, whatever words it holds.
+const NOTICE_BYTES: usize = 600;
+
+/// The answer's text, or the failure. `written` is an answer that the program left in a file.
+pub fn judge(
+    assignment: &Assignment,
+    ending: &Ending,
+    transcript: &Transcript,
+    written: Option<&str>,
+    now: Millis,
+) -> Result<String, Failure> {
+    let judged = match ending_failure(assignment, ending, transcript, now) {
+        Some(failure) => Err(failure),
+        None => answer(assignment, transcript, written, now),
+    };
+    judged.map_err(|failure| match transcript.resets_at {
+        Some(at) if matches!(failure.cause, Cause::Quota | Cause::RateLimit | Cause::Unknown) => {
+            Failure { cause: Cause::Quota, retry_at: Some(at), ..failure }
+        }
+        _ => failure,
+    })
+}
+
+fn ending_failure(
+    assignment: &Assignment,
+    ending: &Ending,
+    transcript: &Transcript,
+    now: Millis,
+) -> Option<Failure> {
+    let plain = Dialect::of(&assignment.engine) == Dialect::Plain;
+    let reported = transcript.error.clone().or_else(|| transcript.retrying.clone());
+    Some(match ending {
+        Ending::Exited(0) if plain => return None,
+        // A CLI that has answered and then fails to shut down has still answered.
+        Ending::Exited(0) | Ending::TimedOut if transcript.completed => return None,
+        Ending::Cancelled => Failure::new(Cause::Cancelled, "cancelled"),
+        Ending::Lost => Failure::new(Cause::Lost, "its supervisor was stopped"),
+        Ending::NotStarted(why) => Failure::new(Cause::Launch, why),
+        Ending::Flooded => Failure::new(Cause::CutOff, "stopped, as it printed without end"),
+        Ending::TimedOut | Ending::Dropped => reported.unwrap_or_else(|| {
+            Failure::new(Cause::Timeout, format!("no answer within {} s", assignment.timeout_secs))
+        }),
+        Ending::Signalled(signal) => {
+            Failure::new(Cause::Unknown, with_tail(format!("killed by signal {signal}"), transcript))
+        }
+        Ending::Exited(code) => match reported {
+            Some(failure) if failure.cause != Cause::Unknown => failure,
+            reported => unexplained(*code, reported, transcript, plain, now),
+        },
+    })
+}
+
+/// A failure of which no event gave the cause, so the rest of the output has to.
+fn unexplained(code: i32, reported: Option<Failure>, said: &Transcript, plain: bool, now: Millis) -> Failure {
+    // A model's own words are no evidence about its engine.
+    let stdout = if plain && said.message.len() <= TAIL_BYTES { said.message.as_str() } else { "" };
+    let stderr = text::tail(&said.stderr, TAIL_BYTES);
+    let lines = stdout.lines().chain(stderr.lines()).filter(|line| !is_stack_frame(line));
+    let telling = lines.rev().find(|line| diagnose::cause(None, line) != Cause::Unknown);
+    if let Some(line) = telling {
+        let failure = diagnose::failure(None, line, now);
+        // The time of the reset often has a line of its own.
+        let retry_at = diagnose::failure(None, &format!("{line}\n{stdout}\n{stderr}"), now).retry_at;
+        return Failure { retry_at, ..failure };
+    }
+    let (cause, what) = match (code, reported) {
+        (_, Some(failure)) => (Cause::Unknown, failure.reason),
+        (0, None) => (Cause::Unknown, "exited without a result".to_owned()),
+        (126 | 127, None) => (Cause::Launch, format!("could not be run (exit {code})")),
+        (_, None) => (Cause::Unknown, format!("exit {code}")),
+    };
+    Failure::new(cause, with_tail(what, said))
+}
+
+fn with_tail(what: String, transcript: &Transcript) -> String {
+    let lines: Vec<_> = transcript.stderr.lines().filter(|line| !is_stack_frame(line)).collect();
+    let said = [lines.join("\n"), text::tail(&transcript.message, TAIL_BYTES)];
+    match said.iter().map(|said| text::one_line(said)).find(|said| !said.is_empty()) {
+        Some(said) => format!("{what}: {}", text::tail(&said, SHOWN_BYTES)),
+        None => what,
+    }
+}
+
+fn answer(
+    assignment: &Assignment,
+    transcript: &Transcript,
+    written: Option<&str>,
+    now: Millis,
+) -> Result<String, Failure> {
+    let task = &assignment.task;
+    if let Some(failure) = flagged_error(&transcript.message, now) {
+        return Err(failure);
+    }
+    let text = written.unwrap_or(&transcript.message);
+    if task.writes() {
+        return Ok(text.to_owned());
+    }
+    if text.len() > MAX_ANSWER_BYTES || (written.is_none() && transcript.overflowed) {
+        let why = format!("the answer is over the limit of {MAX_ANSWER_BYTES} bytes");
+        return Err(Failure::new(Cause::CutOff, why));
+    }
+    // A prompt holds an example of an answer, so only what follows an echo of it counts.
+    let own = task.prompt.own.trim();
+    let text = match text.rsplit_once(own).filter(|_| !own.is_empty()) {
+        Some((_, rest)) if rest.trim().is_empty() => {
+            return Err(Failure::new(Cause::Unparsable, "it only repeated its prompt"));
+        }
+        Some((_, rest)) => rest,
+        None => text,
+    };
+    let last_complaint = transcript.stderr.trim_end().lines().next_back().unwrap_or_default();
+    match excuse(text, now).or_else(|| excuse(last_complaint, now)) {
+        Some(failure) if pipeline::check_answer(task.stage, text).is_err() => Err(failure),
+        _ if text.trim().is_empty() => {
+            Err(Failure::new(Cause::Empty, with_tail("no answer".into(), transcript)))
+        }
+        _ => Ok(text.to_owned()),
+    }
+}
+
+/// A result in JSON with `is_error: true`, as a wrapper around claude passes it on.
+fn flagged_error(message: &str, now: Millis) -> Option<Failure> {
+    if !message.contains("\"is_error\"") {
+        return None;
+    }
+    let candidates = [message, message.trim_end().lines().next_back()?];
+    let result = candidates.into_iter().find_map(|json| serde_json::from_str::<Value>(json).ok())?;
+    let text = result["result"].as_str().map_or_else(|| result.to_string(), String::from);
+    (result["is_error"] == true).then(|| diagnose::failure(result["api_error_status"].as_u64(), &text, now))
+}
+
+/// The failure that a program announced in place of an answer, though it exited with 0.
+pub fn excuse(text: &str, now: Millis) -> Option<Failure> {
+    let text = text.trim();
+    let notice = if text.len() <= NOTICE_BYTES { text } else { text.lines().next_back()? };
+    if notice.is_empty() || notice.len() > NOTICE_BYTES {
+        return None;
+    }
+    let failure = diagnose::failure(None, notice, now);
+    let lower = notice.to_lowercase();
+    let is_error = ["error", "api error", "[api error"].iter().any(|start| lower.starts_with(start));
+    let certain = match failure.cause {
+        Cause::Unknown => false,
+        Cause::Quota => true,
+        _ => is_error || failure.retry_at.is_some() || lower.contains("run /login"),
+    };
+    certain.then_some(failure)
+}

@@ -1,0 +1,242 @@
+//! Follows a program's output as it comes: readable lines, usage, and what went wrong.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Dialect, gemini};
+use crate::base::{Millis, text};
+use crate::engine::{MAX_ANSWER_BYTES, Progress};
+use crate::levels::{Failure, Usage};
+
+/// How long an attempt that has produced nothing may retry, where another engine is there.
+const RETRY_ALLOWANCE: Millis = 10_000;
+const STDERR_BYTES: usize = 64 << 10;
+const ACTIVITY_BYTES: usize = 200;
+
+/// Why a program stopped.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    NotStarted(String),
+    TimedOut,
+    /// Stopped because its retries were not worth waiting for.
+    Dropped,
+    /// Stopped because it printed too much.
+    Flooded,
+    Cancelled,
+    /// Its supervisor was stopped from outside.
+    Lost,
+}
+
+/// What a program's output said.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Transcript {
+    /// The final message; of a plain command, the end of its stdout.
+    pub message: String,
+    /// `message` lost its beginning to the limit on answers.
+    pub overflowed: bool,
+    /// The end of its stderr.
+    pub stderr: String,
+    pub usage: Usage,
+    /// A model has produced something, which is paid for.
+    pub worked: bool,
+    /// The CLI said that it finished well.
+    pub completed: bool,
+    /// The error with which the CLI gave up.
+    pub error: Option<Failure>,
+    /// The error that the CLI was last retrying, unless it has got past it.
+    pub retrying: Option<Failure>,
+    /// When a subscription's limit lifts, if an event said so.
+    pub resets_at: Option<Millis>,
+}
+
+pub struct Reader {
+    dialect: Dialect,
+    pub(super) transcript: Transcript,
+    pub(super) now: Millis,
+    first_retry: Option<Millis>,
+    hopeless: bool,
+    /// The id of the message that was counted last.
+    turn: String,
+    activity: String,
+    shown: String,
+    /// Streamed text that is not a whole line yet. A secret is only found in a whole line.
+    unfinished: String,
+}
+
+impl Reader {
+    pub fn new(dialect: Dialect) -> Self {
+        Self {
+            dialect,
+            transcript: Transcript::default(),
+            now: 0,
+            first_retry: None,
+            hopeless: false,
+            turn: String::new(),
+            activity: String::new(),
+            shown: String::new(),
+            unfinished: String::new(),
+        }
+    }
+
+    /// Takes whole lines of stdout.
+    pub fn stdout(&mut self, lines: &str, now: Millis) {
+        self.now = now;
+        let Some(cli) = self.dialect.cli() else {
+            self.transcript.overflowed |= keep_end(&mut self.transcript.message, lines, MAX_ANSWER_BYTES);
+            return self.notes(lines);
+        };
+        for line in lines.lines() {
+            match serde_json::from_str::<Value>(line) {
+                Ok(event) if event["type"].is_string() => (cli.read)(self, &event),
+                // Text among the events is a complaint of the CLI or of a wrapper around it.
+                _ => self.stderr(&format!("{line}\n"), now),
+            }
+        }
+    }
+
+    /// Takes whole lines of stderr.
+    pub fn stderr(&mut self, lines: &str, now: Millis) {
+        self.now = now;
+        keep_end(&mut self.transcript.stderr, lines, STDERR_BYTES);
+        if self.dialect == Dialect::Plain {
+            return self.notes(lines);
+        }
+        for line in lines.lines().filter(|line| !is_stack_frame(line)) {
+            self.notes(line);
+            if self.dialect == Dialect::Gemini {
+                gemini::read_stderr(self, line);
+            }
+        }
+    }
+
+    /// The readable lines since the last call.
+    pub fn take_shown(&mut self) -> String {
+        std::mem::take(&mut self.shown)
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { usage: self.transcript.usage, activity: self.activity.clone() }
+    }
+
+    /// The CLI has produced nothing and is retrying what will not pass soon.
+    ///
+    /// Only a failed try can make this true. Silence after one may be a model at work.
+    pub fn is_hopeless(&self) -> bool {
+        self.hopeless && !self.transcript.worked
+    }
+
+    pub fn finish(self) -> Transcript {
+        self.transcript
+    }
+
+    /// Shows text that is not the model's.
+    pub(super) fn notes(&mut self, text: &str) {
+        let text = text.trim_end();
+        if let Some(last) = text.lines().next_back() {
+            // A cut could leave the start of a secret that no redaction finds, so it falls between words.
+            let words = last.split_whitespace().scan(0, |bytes, word| {
+                *bytes += word.len() + 1;
+                (*bytes <= ACTIVITY_BYTES).then_some(word)
+            });
+            self.activity = words.collect::<Vec<_>>().join(" ");
+            self.shown.extend([text, "\n"]);
+        }
+    }
+
+    /// Shows a step of the model's.
+    pub(super) fn does(&mut self, activity: &str) {
+        self.flush();
+        self.gets_through();
+        self.notes(activity);
+    }
+
+    pub(super) fn says(&mut self, text: &str) {
+        self.does(text);
+        self.activity = "writing".into();
+    }
+
+    /// Adds a piece to the final message.
+    pub(super) fn streams(&mut self, piece: &str) {
+        self.transcript.overflowed |= keep_end(&mut self.transcript.message, piece, MAX_ANSWER_BYTES);
+        self.gets_through();
+        self.unfinished += piece;
+        if piece.contains('\n') {
+            let end = self.unfinished.rfind('\n').map_or(0, |at| at + 1);
+            self.shown.extend(self.unfinished.drain(..end));
+        }
+        self.activity = "writing".into();
+    }
+
+    /// Shows a tool call by the argument that says most about it.
+    pub(super) fn uses(&mut self, tool: &str, input: &Value) {
+        let names = ["command", "pattern", "query", "file_path", "path", "dir_path"];
+        let subject = names.into_iter().find_map(|name| input[name].as_str()).unwrap_or_default();
+        self.does(&text::one_line(&format!("{tool} {subject}")));
+    }
+
+    /// Adds a message's usage, once, though each of its blocks repeats it.
+    pub(super) fn count_turn(&mut self, id: &str, usage: Usage) {
+        if self.turn != id {
+            self.turn = id.to_owned();
+            self.transcript.usage = self.transcript.usage + usage;
+        }
+    }
+
+    /// The CLI will try again after `delay`.
+    pub(super) fn retrying(&mut self, failure: Failure, delay: Millis) {
+        self.notes(&format!("retrying: {}", failure.reason));
+        let next = self.now.saturating_add(delay).max(failure.retry_at.unwrap_or(0));
+        let first = *self.first_retry.get_or_insert(self.now);
+        self.hopeless |= failure.cause.is_definitive() || next - first >= RETRY_ALLOWANCE;
+        let retry_at = failure.retry_at.or((delay >= RETRY_ALLOWANCE).then_some(next));
+        self.transcript.retrying = Some(Failure { retry_at, retried: true, ..failure });
+    }
+
+    pub(super) fn fails(&mut self, failure: Failure) {
+        self.flush();
+        self.notes(&format!("failed: {}", failure.reason));
+        self.transcript.error = Some(Failure { retried: self.first_retry.is_some(), ..failure });
+    }
+
+    pub(super) fn completes(&mut self) {
+        self.flush();
+        self.transcript.completed = true;
+        self.transcript.error = None;
+    }
+
+    fn gets_through(&mut self) {
+        self.transcript.worked = true;
+        self.transcript.retrying = None;
+    }
+
+    fn flush(&mut self) {
+        let rest = std::mem::take(&mut self.unfinished);
+        self.notes(&rest);
+    }
+}
+
+/// Appends `more`. Past `limit` it drops the older half, and says that it did.
+fn keep_end(kept: &mut String, more: &str, limit: usize) -> bool {
+    kept.push_str(more);
+    let over = kept.len() > limit;
+    if over {
+        kept.drain(..kept.ceil_char_boundary(kept.len() - limit / 2));
+    }
+    over
+}
+
+pub(super) fn is_stack_frame(line: &str) -> bool {
+    line.starts_with("    at ")
+}
+
+/// The string at a JSON pointer, or an empty one.
+pub(super) fn string<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+pub(super) fn number(value: &Value, key: &str) -> u64 {
+    value[key].as_u64().unwrap_or(0)
+}

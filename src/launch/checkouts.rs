@@ -1,0 +1,56 @@
+//! A run's checkouts: one for all readers of a snapshot, and one for each fixer's task.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tokio::sync::Mutex;
+
+use super::blocking;
+use crate::base::disk;
+use crate::repo::{self, Checkout, Snapshot};
+
+pub struct Checkouts {
+    /// Starts the name of each of this run's claims.
+    prefix: String,
+    /// A link to the repository's store, so that claims from before a crash can be released.
+    store_link: PathBuf,
+    shared: Mutex<HashMap<String, Checkout>>,
+}
+
+impl Checkouts {
+    pub fn new(run: &str, dir: &Path) -> Self {
+        Self { prefix: format!("{run}/agents/"), store_link: dir.join("store"), shared: Mutex::default() }
+    }
+
+    /// The readers' checkout. The first to ask makes it, and the others wait.
+    pub async fn shared(&self, snapshot: &Snapshot) -> Result<Checkout> {
+        let name = format!("{}..{}", snapshot.base_tree, snapshot.tree);
+        let mut shared = self.shared.lock().await;
+        if let Some(checkout) = shared.get(&name) {
+            return Ok(checkout.clone());
+        }
+        let checkout = self.private(snapshot, &name).await?;
+        shared.insert(name, checkout.clone());
+        Ok(checkout)
+    }
+
+    /// The checkout of this name, as it was left.
+    pub async fn private(&self, snapshot: &Snapshot, name: &str) -> Result<Checkout> {
+        if !self.store_link.is_symlink() {
+            disk::private_dir(self.store_link.parent().unwrap_or(Path::new("/")))?;
+            // Another attempt may be making the same link.
+            let _ = std::os::unix::fs::symlink(&snapshot.store, &self.store_link);
+        }
+        let (snapshot, owner) = (snapshot.clone(), format!("{}{name}", self.prefix));
+        blocking(move || snapshot.checkout(&owner)).await
+    }
+
+    pub async fn release_all(&self) -> Result<()> {
+        self.shared.lock().await.clear();
+        let Ok(store) = fs::read_link(&self.store_link) else { return Ok(()) };
+        let prefix = self.prefix.clone();
+        blocking(move || repo::release_checkouts(&store, &prefix)).await
+    }
+}

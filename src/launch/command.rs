@@ -1,0 +1,60 @@
+//! Runs a user's own command, such as `verify`, under a supervisor.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use super::job::{Job, Terms};
+use crate::base::secrets::Secrets;
+use crate::base::{self, Refusal, disk};
+use crate::engine::process::{self, Dialect, Ending, Invocation};
+
+/// How a command went. Of long output, the end is kept.
+#[derive(Debug)]
+pub struct Finished {
+    pub success: bool,
+    pub stdout: String,
+    /// Its last line says so if the command did not end by itself.
+    pub stderr: String,
+}
+
+/// Runs `argv` in `dir` with an empty stdin, and keeps its files below `scratch` meanwhile.
+/// A command that cannot be started is an error.
+pub async fn run_command(
+    argv: &[String],
+    dir: &Path,
+    scratch: &Path,
+    timeout_secs: u64,
+    cancel: &CancellationToken,
+) -> Result<Finished> {
+    let mut argv = argv.to_vec();
+    let name = base::fingerprint(argv.iter().map(String::as_str).chain(dir.to_str()));
+    let job = Job { dir: scratch.join(&name[..16]) };
+    // The same command may still run from before a crash.
+    job.stop().await;
+
+    let program = argv.first_mut().context("the command is empty")?;
+    *program = process::resolve(program, None).map_err(Refusal)?;
+    let mut env = process::environment();
+    env.insert("PWD".into(), dir.into());
+    let invocation = Invocation { argv, cwd: dir.to_owned(), env, ..Invocation::default() };
+    let terms = Terms { dialect: Dialect::Plain, timeout_secs, patient: true, answer_file: None };
+    job.start(invocation, terms, &Secrets::default())?;
+    let outcome = job.wait(drop, cancel).await?;
+    disk::remove_dir(&job.dir)?;
+
+    let note = match &outcome.ending {
+        Ending::NotStarted(why) => return Err(Refusal(why.clone()).into()),
+        Ending::Exited(_) => String::new(),
+        Ending::Signalled(signal) => format!("killed by signal {signal}\n"),
+        Ending::TimedOut => format!("stopped after {timeout_secs} s\n"),
+        Ending::Flooded => "stopped, as it printed without end\n".into(),
+        Ending::Cancelled | Ending::Dropped | Ending::Lost => "stopped\n".into(),
+    };
+    Ok(Finished {
+        success: outcome.ending == Ending::Exited(0),
+        stdout: outcome.transcript.message,
+        stderr: outcome.transcript.stderr + &note,
+    })
+}

@@ -1,0 +1,191 @@
+//! A job: the directory through which a dispatcher and a supervisor deal with each other.
+//!
+//! The supervisor's standard streams are the job's three FIFOs. The dispatcher opens them before it
+//! forks, so from the first instant "somebody holds `events` open" means "the job lives". The
+//! kernel keeps that fact, and no process id is ever stored.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio_util::sync::CancellationToken;
+
+use super::platform;
+use crate::base::secrets::Secrets;
+use crate::base::{self, Millis, disk};
+use crate::engine::Progress;
+use crate::engine::process::{Dialect, Ending, Invocation, Transcript};
+
+/// How to watch over a program.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub dialect: Dialect,
+    pub timeout_secs: u64,
+    /// The program keeps all its own retries.
+    pub patient: bool,
+    /// A file of the checkout that counts as the answer if the program writes it.
+    pub answer_file: Option<PathBuf>,
+}
+
+/// What a supervisor is told. The environment is not in it: the supervisor inherits that.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    pub terms: Terms,
+    /// The variables whose values must not be shown or stored.
+    pub secret_names: Vec<String>,
+}
+
+/// What a supervisor leaves.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub transcript: Transcript,
+    /// The answer that the program left in a file.
+    pub written: Option<String>,
+    pub ended_at: Millis,
+}
+
+impl Outcome {
+    pub fn bare(ending: Ending) -> Self {
+        Self { ending, transcript: Transcript::default(), written: None, ended_at: base::now() }
+    }
+}
+
+/// A line on the `events` FIFO.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    Progress(Progress),
+    /// Sent only when the disk has no room for it.
+    Outcome(Box<Outcome>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub dir: PathBuf,
+}
+
+impl Job {
+    pub const SPEC: &str = "job.json";
+    pub const PROMPT: &str = "prompt";
+    pub const OUTPUT: &str = "answer";
+    pub const SCRATCH: &str = "tmp";
+    pub const LOG: &str = "log";
+    pub const OUTCOME: &str = "outcome.json";
+    /// Exists once the job has had a pane.
+    pub const SHOWN: &str = "shown";
+    /// A byte on this FIFO cancels the job.
+    const STOP: &str = "stop";
+    const EVENTS: &str = "events";
+    /// A byte on this FIFO tells a pane that the log has grown.
+    pub const WAKE: &str = "wake";
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    /// Starts a supervisor, in place of whatever a dead one left. Nothing here is synced to the
+    /// disk, as no process survives the loss of what was not.
+    pub fn start(&self, invocation: Invocation, terms: Terms, secrets: &Secrets) -> Result<()> {
+        disk::remove_dir(&self.dir)?;
+        disk::private_dir(&self.dir)?;
+        let secret_names = invocation.env.iter().filter_map(|(name, value)| {
+            let value = value.to_str()?;
+            (secrets.redact(value.trim()) == "[redacted]").then(|| name.to_string_lossy().into_owned())
+        });
+        let secret_names = secret_names.collect();
+        let Invocation { argv, cwd, env, stdin, files } = invocation;
+        let spec = serde_json::to_vec(&Spec { argv, cwd, terms, secret_names })?;
+        let spawn = || {
+            fs::create_dir(self.path(Self::SCRATCH))?;
+            for (path, text) in files {
+                fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
+                fs::write(path, text)?;
+            }
+            fs::write(self.path(Self::PROMPT), stdin)?;
+            fs::write(self.path(Self::SPEC), spec)?;
+            File::create(self.path(Self::LOG))?;
+            let mut command = tokio::process::Command::new(platform::own_program()?);
+            command.arg("exec").arg(&self.dir).current_dir("/").env_clear().envs(env);
+            command.stdin(platform::create_fifo(&self.path(Self::STOP))?);
+            command.stdout(platform::create_fifo(&self.path(Self::EVENTS))?);
+            command.stderr(platform::create_fifo(&self.path(Self::WAKE))?);
+            // The runtime reaps a child that is dropped.
+            command.spawn().map(drop)
+        };
+        spawn().with_context(|| format!("cannot start a supervisor in {}", self.dir.display()))
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.stop_fifo().is_some()
+    }
+
+    /// Opening a FIFO for writing fails at once if nobody reads it.
+    fn stop_fifo(&self) -> Option<File> {
+        platform::open_nonblocking(&self.path(Self::STOP), OpenOptions::new().write(true)).ok()
+    }
+
+    pub fn cancel(&self) {
+        if let Some(mut stop) = self.stop_fifo() {
+            let _ = stop.write(b"\n");
+        }
+    }
+
+    /// Waits until the job and all that it started have ended.
+    pub async fn wait(&self, on_progress: impl Fn(Progress), cancel: &CancellationToken) -> Result<Outcome> {
+        let mut handed_over = None;
+        if let Ok(mut events) =
+            platform::open_nonblocking(&self.path(Self::EVENTS), OpenOptions::new().read(true))
+        {
+            // A FIFO that lost its writer before we opened it never wakes us, but it reads as ended.
+            let mut start = Vec::new();
+            let open = std::io::Read::read_to_end(&mut events, &mut start).is_err();
+            let rest = pipe::Receiver::from_file(events)?.take(if open { u64::MAX } else { 0 });
+            let mut lines = BufReader::new(start.as_slice().chain(rest)).split(b'\n');
+            let mut cancelled = false;
+            loop {
+                tokio::select! {
+                    line = lines.next_segment() => match line?.map(|line| serde_json::from_slice(&line)) {
+                        Some(Ok(Event::Progress(progress))) => on_progress(progress),
+                        Some(Ok(Event::Outcome(outcome))) => handed_over = Some(*outcome),
+                        // An earlier dispatcher read the first half of this line.
+                        Some(Err(_)) => {}
+                        None => break,
+                    },
+                    () = cancel.cancelled(), if !cancelled => {
+                        cancelled = true;
+                        self.cancel();
+                    }
+                }
+            }
+        }
+        Ok(handed_over.or_else(|| self.outcome()).unwrap_or_else(|| Outcome::bare(Ending::Lost)))
+    }
+
+    /// A power cut may leave the file empty, which counts as none.
+    pub fn outcome(&self) -> Option<Outcome> {
+        serde_json::from_slice(&fs::read(self.path(Self::OUTCOME)).ok()?).ok()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(Self::LOG)).unwrap_or_default()).into_owned()
+    }
+
+    /// Stops every job in a directory of jobs, and waits for them.
+    pub async fn stop_all(dir: &Path) {
+        let jobs = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| Self { dir: entry.path() });
+        futures::future::join_all(jobs.map(|job| async move { job.stop().await })).await;
+    }
+
+    pub async fn stop(&self) {
+        self.cancel();
+        if let Err(error) = self.wait(drop, &CancellationToken::new()).await {
+            tracing::warn!("cannot wait for {}: {error:#}", self.dir.display());
+        }
+    }
+}

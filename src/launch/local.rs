@@ -1,0 +1,81 @@
+//! An attempt as a process on this machine: starts or adopts its job, and reads what that left.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+
+use super::job::{Job, Outcome, Terms};
+use super::site::Attempt;
+use crate::base::secrets::Secrets;
+use crate::base::text;
+use crate::engine::process::{self, Dialect, Ending, Invocation, Places};
+use crate::engine::{Assignment, Progress, Reply};
+use crate::levels::{Failure, Level, Usage};
+
+/// A longer log keeps its beginning and its end.
+const LOG_BYTES: usize = 256 << 10;
+
+/// Whether an earlier dispatcher started this job, and it lives or came to an end of its own.
+pub fn is_under_way(job: &Job) -> bool {
+    // In this order, a job that ends in between is seen by one of the two.
+    job.is_alive()
+        || job.outcome().is_some_and(|left| !matches!(left.ending, Ending::Cancelled | Ending::Lost))
+}
+
+pub fn prepare(job: &Job, assignment: &Assignment, checkout: &Path) -> Result<(Invocation, Terms), Failure> {
+    let (scratch, output) = (job.path(Job::SCRATCH), job.path(Job::OUTPUT));
+    let invocation = Invocation::new(assignment, &Places { checkout, scratch: &scratch, output: &output })?;
+    let terms = Terms {
+        dialect: Dialect::of(&assignment.engine),
+        timeout_secs: assignment.timeout_secs,
+        patient: assignment.patient,
+        answer_file: assignment.task.answer_file.as_deref().and_then(|path| answer_path(checkout, path)),
+    };
+    Ok((invocation, terms))
+}
+
+/// Makes the directory for an answer file, unless the path or a link on it leaves the checkout.
+fn answer_path(checkout: &Path, relative: &str) -> Option<PathBuf> {
+    let path = checkout.join(relative);
+    let plain = Path::new(relative).components().all(|part| matches!(part, Component::Normal(_)));
+    let linked = path.ancestors().take_while(|dir| *dir != checkout).any(Path::is_symlink);
+    (plain && !linked && fs::create_dir_all(path.parent()?).is_ok()).then_some(path)
+}
+
+/// Waits for the job and judges what it left.
+pub async fn finish(job: &Job, attempt: &Attempt, secrets: &Secrets) -> Result<Reply> {
+    let assignment = &attempt.assignment;
+    let on_progress = |progress: Progress| {
+        let activity = text::inert(&secrets.redact(&progress.activity));
+        (attempt.on_progress)(Progress { usage: priced(progress.usage, &assignment.level), activity });
+    };
+    let Outcome { ending, transcript, written, ended_at } = job.wait(on_progress, &attempt.cancel).await?;
+    let answer = process::judge(assignment, &ending, &transcript, written.as_deref(), ended_at)
+        .map_err(|failure| Failure { reason: text::inert(&secrets.redact(&failure.reason)), ..failure });
+
+    let refused = !transcript.worked && (transcript.error.is_some() || transcript.retrying.is_some());
+    let free = matches!(ending, Ending::NotStarted(_)) || (refused && transcript.usage.tokens() == 0);
+    let usage = if free { Usage::FREE } else { priced(transcript.usage, &assignment.level) };
+    let mut log = secrets.redact(&job.log());
+    if log.len() > LOG_BYTES {
+        log = format!("{}\n{}", text::head(&log, LOG_BYTES / 2), text::tail(&log, LOG_BYTES / 2));
+    }
+    Ok(Reply { answer, usage, log })
+}
+
+/// Where a program reports tokens and no cost, the level's price gives it.
+fn priced(usage: Usage, level: &Level) -> Usage {
+    let by_price = level.price.filter(|_| usage.tokens() > 0).map(|price| price.cost(&usage));
+    Usage { cost_usd: usage.cost_usd.or(by_price), ..usage }
+}
+
+/// What a budget is charged. A command reports no tokens, so its prompt and answer stand for them.
+pub fn charge(assignment: &Assignment, reply: &Reply) -> Usage {
+    if reply.usage != Usage::default() {
+        return reply.usage;
+    }
+    let input_tokens = assignment.task.prompt.tokens();
+    let output_tokens = reply.answer.as_deref().map_or(0, text::tokens);
+    priced(Usage { input_tokens, output_tokens, ..Usage::default() }, &assignment.level)
+}

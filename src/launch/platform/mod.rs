@@ -1,0 +1,78 @@
+//! The system calls of a supervisor. What differs between systems is in `linux.rs` and `unix.rs`.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "unix.rs")]
+mod system;
+
+pub use system::*;
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::Pid;
+
+static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn on_signal(signal: libc::c_int) {
+    let byte = signal as u8;
+    // SAFETY: `write` is safe in a handler, and the descriptor is never closed.
+    unsafe { libc::write(SIGNAL_PIPE.load(Ordering::Relaxed), (&raw const byte).cast(), 1) };
+}
+
+/// Turns these signals into bytes on a pipe, so that one `poll` waits for everything.
+pub fn signal_pipe(signals: &[libc::c_int]) -> io::Result<PipeReader> {
+    let (reader, writer) = io::pipe()?;
+    set_nonblocking(&reader)?;
+    set_nonblocking(&writer)?;
+    SIGNAL_PIPE.store(writer.into_raw_fd(), Ordering::Relaxed);
+    for signal in signals {
+        // SAFETY: the handler only writes to a pipe.
+        unsafe { libc::signal(*signal, on_signal as *const () as libc::sighandler_t) };
+    }
+    Ok(reader)
+}
+
+/// Returns the child's id in the parent, and `None` in the child.
+///
+/// # Safety
+/// The process must have one thread.
+pub unsafe fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: with one thread, no lock can be copied while it is held.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid)),
+    }
+}
+
+pub fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
+    Ok(rustix::io::ioctl_fionbio(fd, true)?)
+}
+
+/// Creates a FIFO and opens both of its ends, so that writing to it never blocks or breaks.
+pub fn create_fifo(path: &Path) -> io::Result<File> {
+    let name = std::ffi::CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the name is a valid C string.
+    if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    open_nonblocking(path, OpenOptions::new().read(true).write(true))
+}
+
+/// Opens a path that may be a FIFO without waiting for its other end.
+pub fn open_nonblocking(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    options.custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Waits until one of `fds` is ready, a signal comes or the time is up. Says whether one is ready.
+pub fn wait_for(fds: &[BorrowedFd], flags: PollFlags, timeout: Option<Duration>) -> bool {
+    let mut fds: Vec<_> = fds.iter().map(|fd| PollFd::new(fd, flags)).collect();
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    rustix::event::poll(&mut fds, timeout.as_ref()).is_ok_and(|ready| ready > 0)
+}

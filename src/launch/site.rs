@@ -1,0 +1,261 @@
+//! Runs a run's attempts, each where its engine belongs.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::checkouts::Checkouts;
+use super::job::Job;
+use super::tmux::Panes;
+use super::{blocking, local};
+use crate::base::secrets::Secrets;
+use crate::base::{self, disk, text};
+use crate::config::{Engine, Kind};
+use crate::engine::{Assignment, Budget, OnProgress, Reply, http, process};
+use crate::levels::{Cause, Failure};
+use crate::pipeline::{Mode, Stage};
+use crate::project::Home;
+use crate::repo::{Checkout, Snapshot};
+
+/// Where agents that are programs run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Placement {
+    /// In panes when assize runs inside tmux, else in the background.
+    #[default]
+    Auto,
+    /// Out of sight.
+    Background,
+    /// In panes of the tmux session that assize runs in.
+    Tmux,
+}
+
+pub struct SiteOptions {
+    pub run: String,
+    /// The run's private directory.
+    pub dir: PathBuf,
+    pub home: Home,
+    pub batch: u32,
+    pub placement: Placement,
+    pub budget: Arc<Budget>,
+    pub secrets: Secrets,
+}
+
+pub struct Attempt {
+    /// `{agent}.{n}`, the same after a crash.
+    pub id: String,
+    pub assignment: Assignment,
+    pub snapshot: Snapshot,
+    pub on_progress: OnProgress,
+    pub cancel: CancellationToken,
+}
+
+impl Attempt {
+    /// The same for every attempt that would go on with this one's conversation.
+    fn conversation(&self) -> String {
+        let Assignment { task, level, .. } = &self.assignment;
+        let model = level.model.as_deref().unwrap_or_default();
+        base::fingerprint([
+            &task.agent,
+            &level.name,
+            model,
+            &task.prompt.shared,
+            &task.prompt.own,
+            &self.snapshot.tree,
+        ])
+    }
+}
+
+pub struct Site {
+    options: SiteOptions,
+    /// All that the site keeps on the disk.
+    dir: PathBuf,
+    checkouts: Checkouts,
+    panes: Panes,
+    /// Each finished fixer's checkout, and the journal of the turns that edited it.
+    edited: Mutex<HashMap<String, (Checkout, PathBuf)>>,
+}
+
+impl Site {
+    pub fn new(options: SiteOptions) -> Result<Self> {
+        let dir = std::path::absolute(options.dir.join("site"))?;
+        Ok(Self {
+            panes: Panes::new(&options, dir.join("panes")),
+            checkouts: Checkouts::new(&options.run, &dir),
+            edited: Mutex::default(),
+            options,
+            dir,
+        })
+    }
+
+    /// Where an attempt on this engine is expected to run.
+    pub fn mode(&self, engine: &Engine) -> Mode {
+        match engine.kind {
+            Some(Kind::Openai | Kind::Anthropic | Kind::Subagents) => Mode::Api,
+            _ if self.panes.are_for(Stage::Inspectors) => Mode::Tmux,
+            _ => Mode::Background,
+        }
+    }
+
+    /// Runs an attempt, and says where it ran. A fixer's answer is its patch.
+    ///
+    /// Asked again for the same id after a crash, it returns what the attempt left, adopts it if it
+    /// lives, and starts it anew only if it died.
+    pub async fn run(&self, attempt: Attempt) -> (Reply, Mode) {
+        let mode = self.mode(&attempt.assignment.engine);
+        let reply = match mode {
+            Mode::Api => self.run_http(&attempt).await,
+            _ => self.run_process(&attempt).await,
+        };
+        let shown = self.job(&attempt.id).path(Job::SHOWN).exists();
+        let mode = if mode == Mode::Api {
+            mode
+        } else if shown {
+            Mode::Tmux
+        } else {
+            Mode::Background
+        };
+        // A full disk or a broken checkout is no fault of the engine's.
+        (reply.unwrap_or_else(|error| Reply::failed(Failure::new(Cause::Lost, format!("{error:#}")))), mode)
+    }
+
+    async fn run_http(&self, attempt: &Attempt) -> Result<Reply> {
+        let writes = attempt.assignment.task.writes();
+        let checkout = if writes { Some(self.checkout(attempt).await?) } else { None };
+        disk::private_dir(&self.dir.join("turns"))?;
+        let context = http::Context {
+            snapshot: attempt.snapshot.clone(),
+            checkout: checkout.as_ref().map(|checkout| checkout.dir.clone()),
+            turns: self.turns(attempt),
+            budget: self.options.budget.clone(),
+            secrets: self.options.secrets.clone(),
+            on_progress: attempt.on_progress.clone(),
+            cancel: attempt.cancel.clone(),
+        };
+        let reply = http::run(&attempt.assignment, context).await;
+        Ok(match checkout {
+            Some(checkout) => self.with_patch(attempt, reply, checkout).await,
+            None => reply,
+        })
+    }
+
+    async fn run_process(&self, attempt: &Attempt) -> Result<Reply> {
+        let job = self.job(&attempt.id);
+        let checkout = self.checkout(attempt).await?;
+        let watched = self.panes.are_for(attempt.assignment.task.stage);
+        if !local::is_under_way(&job) {
+            let start = self.start(&job, attempt, &checkout);
+            let started = if watched { self.panes.open(&job, attempt, start).await } else { start.await };
+            if let Err(failure) = started? {
+                return Ok(Reply::failed(failure));
+            }
+        } else if watched && job.is_alive() {
+            self.panes.show(&job, attempt).await;
+        }
+        let reply = local::finish(&job, attempt, &self.options.secrets).await?;
+        if watched {
+            self.panes.finish(attempt, &reply).await;
+        }
+        self.options.budget.charge(local::charge(&attempt.assignment, &reply));
+        Ok(if attempt.assignment.task.writes() {
+            self.with_patch(attempt, reply, checkout).await
+        } else {
+            reply
+        })
+    }
+
+    /// Starts a job, or says why the attempt ends before that.
+    async fn start(&self, job: &Job, attempt: &Attempt, checkout: &Checkout) -> Result<Result<(), Failure>> {
+        let assignment = &attempt.assignment;
+        let admitted = self.options.budget.admit(assignment);
+        let (invocation, terms) = match admitted.and_then(|()| local::prepare(job, assignment, &checkout.dir))
+        {
+            Ok(prepared) => prepared,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        if attempt.cancel.is_cancelled() {
+            return Ok(Err(Failure::new(Cause::Cancelled, "cancelled")));
+        }
+        let (job, secrets) = (job.clone(), self.options.secrets.clone());
+        // An attempt that died may have left half of its edits.
+        let stale = assignment.task.writes().then(|| checkout.clone());
+        blocking(move || {
+            stale.as_ref().map_or(Ok(()), Checkout::reset)?;
+            job.start(invocation, terms, &secrets).map(Ok)
+        })
+        .await
+    }
+
+    async fn checkout(&self, attempt: &Attempt) -> Result<Checkout> {
+        if attempt.assignment.task.writes() {
+            self.checkouts.private(&attempt.snapshot, &attempt.conversation()).await
+        } else {
+            self.checkouts.shared(&attempt.snapshot).await
+        }
+    }
+
+    /// Puts what a fixer edited in place of its last words.
+    async fn with_patch(&self, attempt: &Attempt, mut reply: Reply, checkout: Checkout) -> Reply {
+        // After a passing failure the next attempt goes on with the same turns and edits.
+        if !reply.answer.as_ref().is_err_and(|failure| failure.cause.is_transient()) {
+            self.edited().insert(attempt.id.clone(), (checkout.clone(), self.turns(attempt)));
+        }
+        let Ok(words) = &reply.answer else { return reply };
+        reply.answer = match blocking(move || checkout.patch()).await {
+            Ok(patch) if patch.is_empty() => Err(process::excuse(words, base::now()).unwrap_or_else(|| {
+                let words = text::inert(&text::tail(&text::one_line(words), 500));
+                Failure::new(Cause::Empty, if words.is_empty() { "it changed nothing".into() } else { words })
+            })),
+            Ok(patch) => Ok(patch),
+            Err(error) => Err(Failure::new(Cause::Unparsable, format!("its edits make no patch: {error:#}"))),
+        };
+        reply
+    }
+
+    /// Removes an attempt's files, once its reply is in the journal.
+    pub fn forget(&self, id: &str) {
+        warn(disk::remove_dir(&self.job(id).dir));
+        let edited = self.edited().remove(id);
+        if let Some((checkout, turns)) = edited {
+            let _ = fs::remove_file(turns);
+            warn(checkout.release());
+        }
+    }
+
+    /// The inspectors are done, so their panes need not hold their output any longer.
+    pub async fn release(&self) {
+        self.panes.release().await;
+    }
+
+    /// Stops whatever of this run still lives, also from before a crash, and gives back all it took.
+    pub async fn close(&self) {
+        Job::stop_all(&self.dir.join("jobs")).await;
+        self.release().await;
+        warn(self.checkouts.release_all().await);
+        warn(disk::remove_dir(&self.dir));
+    }
+
+    fn job(&self, id: &str) -> Job {
+        Job { dir: self.dir.join("jobs").join(id.replace('/', "_")) }
+    }
+
+    fn turns(&self, attempt: &Attempt) -> PathBuf {
+        self.dir.join("turns").join(attempt.conversation())
+    }
+
+    fn edited(&self) -> MutexGuard<'_, HashMap<String, (Checkout, PathBuf)>> {
+        self.edited.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A failure to tidy up never costs a review.
+pub(super) fn warn(result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!("{error:#}");
+    }
+}

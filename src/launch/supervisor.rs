@@ -1,0 +1,160 @@
+//! `assize exec JOB`: runs one program to its end, whatever becomes of the dispatcher.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::event::PollFlags;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::capture::Capture;
+use super::job::{Job, Outcome, Spec};
+use super::platform;
+use crate::base;
+use crate::base::secrets::Secrets;
+use crate::engine::MAX_ANSWER_BYTES;
+use crate::engine::process::Ending;
+
+/// The time between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(3);
+/// A CLI that is dropped has nothing to save, and the next level is waiting.
+const SHORT_GRACE: Duration = Duration::from_millis(500);
+
+/// Runs the job in `dir`. The process must have one thread.
+pub fn supervise(dir: &Path) -> Result<()> {
+    let job = Job { dir: dir.to_owned() };
+    let spec = fs::read(job.path(Job::SPEC)).ok().and_then(|json| serde_json::from_slice::<Spec>(&json).ok());
+    let spec = spec.with_context(|| format!("{} holds no job; assize runs `exec` itself", dir.display()))?;
+    let secrets = Secrets::from_env(spec.secret_names.iter().map(String::as_str));
+    let mut capture = Capture::new(&job, spec.terms.dialect, secrets);
+    let before = spec.terms.answer_file.as_deref().and_then(stamp);
+    let ending = match guard() {
+        Ok(None) => return Ok(()),
+        Ok(Some(signals)) => run(&job, &spec, signals, &mut capture),
+        Err(error) => Err(error),
+    };
+    let ending = ending.unwrap_or_else(|error| Ending::NotStarted(format!("{error:#}")));
+    platform::kill_descendants();
+    let answer_file = spec.terms.answer_file.as_deref().filter(|path| stamp(path) != before);
+    let written = read_answer(&job.path(Job::OUTPUT)).or_else(|| read_answer(answer_file?));
+    capture.finish(Outcome { written, ended_at: base::now(), ..Outcome::bare(ending) });
+    Ok(())
+}
+
+/// Leaves the dispatcher's session and splits in two, so that either half can be killed.
+///
+/// The parent only waits, kills what the child left, and gets `None`. The child gets the signals
+/// that either of them receives.
+fn guard() -> Result<Option<io::PipeReader>> {
+    let _ = process::setsid();
+    let signals = platform::signal_pipe(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
+    platform::adopt_orphans()?;
+    // SAFETY: `supervise` runs before any other thread is started.
+    if let Some(child) = unsafe { platform::fork() }.context("cannot fork")? {
+        let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty()));
+        platform::kill_descendants();
+        return Ok(None);
+    }
+    platform::adopt_orphans()?;
+    Ok(Some(signals))
+}
+
+fn run(job: &Job, spec: &Spec, signals: io::PipeReader, capture: &mut Capture) -> Result<Ending> {
+    let (program, args) = spec.argv.split_first().context("the command is empty")?;
+    let mut command = Command::new(program);
+    // With a file as stdin, no order of reading and writing can deadlock.
+    command.args(args).current_dir(&spec.cwd).stdin(File::open(job.path(Job::PROMPT))?);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let lifeline = platform::tie(&mut command)?;
+    // The prompt's space is free for the outcome as soon as the program has ended.
+    fs::remove_file(job.path(Job::PROMPT))?;
+    fs::remove_file(job.path(Job::SPEC))?;
+    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    drop(command);
+    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+    capture.attach(pipes.map(|pipe| pipe.map(File::from)))?;
+
+    let agent = Pid::from_child(&child);
+    let ending = watch(agent, spec, signals, capture);
+    if cfg!(not(target_os = "linux")) {
+        let _ = process::kill_process_group(agent, Signal::KILL);
+    }
+    drop(lifeline);
+    Ok(ending)
+}
+
+/// Sleeps until there is output, a signal, a cancellation or a deadline, until the agent has ended.
+fn watch(agent: Pid, spec: &Spec, mut signals: io::PipeReader, capture: &mut Capture) -> Ending {
+    let stop = io::stdin();
+    let mut deadline = Instant::now().checked_add(Duration::from_secs(spec.terms.timeout_secs));
+    let mut stopped: Option<Ending> = None;
+    loop {
+        let mut fds = capture.fds();
+        fds.extend([signals.as_fd(), stop.as_fd()]);
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        platform::wait_for(&fds, PollFlags::IN, left);
+        capture.read();
+
+        let mut received = Vec::new();
+        let _ = signals.read_to_end(&mut received);
+        if let Some(ending) = reap(agent) {
+            return stopped.unwrap_or(ending);
+        }
+        let cancelled = rustix::io::read(&stop, &mut [0; 64]).is_ok();
+        let overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        if stopped.is_some() {
+            if overdue {
+                let _ = process::kill_process_group(agent, Signal::KILL);
+                let _ = process::kill_process(agent, Signal::KILL);
+                deadline = None;
+            }
+            continue;
+        }
+        let (ending, grace) = if cancelled {
+            (Ending::Cancelled, GRACE)
+        } else if received.iter().any(|signal| i32::from(*signal) != libc::SIGCHLD) {
+            (Ending::Lost, GRACE)
+        } else if overdue {
+            (Ending::TimedOut, GRACE)
+        } else if capture.is_flooded() {
+            (Ending::Flooded, SHORT_GRACE)
+        } else if !spec.terms.patient && capture.is_hopeless() {
+            (Ending::Dropped, SHORT_GRACE)
+        } else {
+            continue;
+        };
+        let _ = process::kill_process_group(agent, Signal::TERM);
+        (stopped, deadline) = (Some(ending), Some(Instant::now() + grace));
+    }
+}
+
+/// Reaps the children that have ended. If the agent is one of them, says how it ended.
+fn reap(agent: Pid) -> Option<Ending> {
+    while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+        if pid == agent {
+            let signalled = || Ending::Signalled(status.terminating_signal().unwrap_or(0));
+            return Some(status.exit_status().map_or_else(signalled, Ending::Exited));
+        }
+    }
+    None
+}
+
+/// Changes whenever the file is written.
+fn stamp(path: &Path) -> Option<(u64, i64, i64)> {
+    fs::symlink_metadata(path).ok().map(|meta| (meta.ino(), meta.ctime(), meta.ctime_nsec()))
+}
+
+/// The text of a regular file that is not blank, up to one byte past the limit on answers.
+fn read_answer(path: &Path) -> Option<String> {
+    fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?;
+    let mut bytes = Vec::new();
+    let file = platform::open_nonblocking(path, OpenOptions::new().read(true)).ok()?;
+    file.take(MAX_ANSWER_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|text| !text.trim().is_empty())
+}

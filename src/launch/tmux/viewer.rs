@@ -1,0 +1,56 @@
+//! The program in a pane: shows a job's log, holds it, and leaves when nobody needs it any more.
+
+use std::fs::OpenOptions;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+
+use anyhow::Result;
+use rustix::event::PollFlags;
+use tmux_interface::WaitFor;
+
+use super::Seat;
+use crate::base::text;
+use crate::launch::job::Job;
+use crate::launch::platform;
+
+pub fn view(seat: &Seat) -> Result<()> {
+    // Keys that are pressed in a pane stop neither it nor the agent.
+    let mut signals = platform::signal_pipe(&[libc::SIGCHLD, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP])?;
+    let open = |name| platform::open_nonblocking(&seat.dir.join(name), OpenOptions::new().read(true));
+    let (mut log, mut wake, mut hold) = (open(Job::LOG)?, open(Job::WAKE)?, open(Seat::HOLD)?);
+    let mut screen = io::stdout();
+    writeln!(screen, "{}", console::style(text::inert(&seat.title)).bold())?;
+
+    loop {
+        let running = copy(&mut wake, &mut io::sink())?;
+        copy(&mut log, &mut screen)?;
+        if !running {
+            break;
+        }
+        platform::wait_for(&[wake.as_fd()], PollFlags::IN, None);
+    }
+
+    // The channel can lose a signal. The FIFO cannot, and it also ends when the dispatcher dies.
+    let mut waiter = seat.server.command(WaitFor::new().channel(&seat.close_channel)).spawn()?;
+    while copy(&mut hold, &mut screen)? && waiter.try_wait()?.is_none() {
+        platform::wait_for(&[hold.as_fd(), signals.as_fd()], PollFlags::IN, None);
+        copy(&mut signals, &mut io::sink())?;
+    }
+    waiter.kill().and_then(|()| waiter.wait())?;
+
+    if Seat::load(&seat.dir).is_none() {
+        return Ok(());
+    }
+    let _turn = seat.lock()?;
+    // Giving the pane back hangs up on this process, which still has the slot to free.
+    let _hangups = platform::signal_pipe(&[libc::SIGHUP])?;
+    seat.signal_done().ok();
+    seat.vacate(&seat.server.panes().unwrap_or_default())
+}
+
+/// Copies what there is to read. Says whether a writer may still send more.
+fn copy(from: &mut impl Read, to: &mut impl Write) -> io::Result<bool> {
+    let mut bytes = Vec::new();
+    let open = from.read_to_end(&mut bytes).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    to.write_all(&bytes).and_then(|()| to.flush()).map(|()| open)
+}
