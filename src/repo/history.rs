@@ -47,6 +47,8 @@ impl Repo {
             git::both(|| self.commit("HEAD"), || self.git().args(["symbolic-ref", "-q", "HEAD"]).optional())?;
         let branch = branch.map(|name| name.strip_prefix("refs/heads/").unwrap_or(&name).to_owned());
         let base = match (range, &head) {
+            // A hook that compares with HEAD has to work on the first commit too.
+            (Range::Rev(rev), None) if rev == "HEAD" => None,
             (Range::Rev(rev), _) => Some(self.resolve(rev)?),
             (_, None) => None,
             (Range::Branch, Some(head)) => Some(self.fork_point(head, branch.as_deref())?),

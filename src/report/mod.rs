@@ -1,4 +1,45 @@
 //! Views of a report: for a terminal, for a browser and for CI.
 
+mod annotation;
+mod github;
+mod html;
+mod markdown;
 mod outline;
+mod rdjson;
+mod sarif;
 pub mod terminal;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+use serde_json::to_string_pretty;
+
+use crate::pipeline::Report;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For a job summary or a comment
+    Markdown,
+    /// One page that needs no other file
+    Html,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// For reviewdog
+    Rdjson,
+    /// The request that creates a review on a pull request
+    Github,
+    /// The object that --json prints
+    Json,
+}
+
+/// The whole document, with a line end after it.
+pub fn render(format: Format, report: &Report) -> Result<String> {
+    Ok(match format {
+        Format::Markdown => markdown::render(report),
+        Format::Html => html::render(report),
+        Format::Sarif => to_string_pretty(&sarif::log(report))? + "\n",
+        Format::Rdjson => to_string_pretty(&rdjson::result(report))? + "\n",
+        Format::Github => to_string_pretty(&github::review(report))? + "\n",
+        Format::Json => to_string_pretty(report)? + "\n",
+    })
+}

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
 use crate::base::text::{self, count, name_of};
 use crate::findings::{Citation, Class, Excerpt, Issue, Severity};
 use crate::pipeline::{AgentStatus, Report, Skipped, Status};
+
+/// The label of the one field that holds code instead of prose.
+pub const QUOTED: &str = "Quoted";
 
 /// Beyond so many skipped files, each reason gets one line.
 const SKIPPED_LISTED: usize = 10;
@@ -82,7 +83,7 @@ pub fn fields(issue: &Issue) -> Vec<(&'static str, String)> {
     // Where the quote was found, the numbered code already shows it.
     let quote_is_shown = issue.cited.code.is_some() && issue.cited.citation >= Citation::Relocated;
     [
-        ("Quoted", if quote_is_shown { String::new() } else { finding.evidence.clone() }),
+        (QUOTED, if quote_is_shown { String::new() } else { finding.evidence.clone() }),
         ("Detail", finding.detail.clone()),
         ("Impact", finding.impact.clone()),
         ("Fix", finding.recommendation.clone()),
@@ -107,7 +108,6 @@ pub fn plain(issue: &Issue) -> String {
     text::inert(&parts.join("\n\n"))
 }
 
-#[derive(Serialize)]
 pub struct CodeLine {
     /// Padded to the width of the last one.
     pub number: String,

@@ -39,7 +39,7 @@ fn before_and_at_the_first_commit() {
     assert!(f.change().is_empty());
     f.write("a", "1\n");
     assert_eq!(f.change(), ["added a +1 -0"]);
-    assert_eq!(f.snapshot().head, None);
+    assert_eq!(f.over(Range::Rev("HEAD".into())).unwrap().head, None);
     f.commit(&[]);
     assert!(f.change().is_empty());
     assert_eq!(summary(&f.over(Range::LastCommits(10)).unwrap()), ["added a +1 -0"]);

@@ -1,0 +1,40 @@
+//! What the formats that annotate code have in common: which issues they show, and where.
+
+use crate::findings::{Issue, Resolution};
+use crate::pipeline::Report;
+
+pub struct Annotation<'a> {
+    pub issue: &'a Issue,
+    pub path: Option<&'a str>,
+    /// The first and the last line, where the file still has the cited code.
+    pub lines: Option<(usize, usize)>,
+}
+
+/// The issues that are still in the code.
+///
+/// Viewers drop or reject one without a file. So where none is cited, it goes on a reviewed one.
+pub fn annotations(report: &Report) -> impl Iterator<Item = Annotation<'_>> {
+    let unfixed = report.docket.issues.iter().filter(|issue| issue.resolution != Some(Resolution::Fixed));
+    unfixed.map(|issue| {
+        let (code, reviewed) = (issue.cited.code.as_ref(), &report.coverage.reviewed);
+        let named = || {
+            reviewed
+                .iter()
+                .filter(|path| issue.finding.location.contains(*path))
+                .max_by_key(|path| path.len())
+        };
+        Annotation {
+            issue,
+            path: code.map(|code| &code.path).or_else(named).or(reviewed.first()).map(String::as_str),
+            lines: code.filter(|code| !code.deleted).map(|code| (code.line, code.end_line)),
+        }
+    })
+}
+
+/// The category as an identifier: lower-case words joined by hyphens.
+pub fn rule(issue: &Issue) -> String {
+    let category = issue.finding.category.to_lowercase();
+    let words: Vec<_> =
+        category.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "general".to_owned() } else { words.join("-").chars().take(60).collect() }
+}

@@ -1,0 +1,92 @@
+//! A report as a SARIF 2.1.0 log.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde_sarif::sarif::{
+    self, ArtifactLocation, Invocation, Location, Message, Notification, PhysicalLocation, Region,
+    ReportingDescriptor, ResultLevel, Run, RunAutomationDetails, Sarif, Suppression, Tool, ToolComponent,
+};
+
+use super::annotation::{self, Annotation};
+use super::outline;
+use crate::base::{fingerprint, text};
+use crate::findings::Severity;
+use crate::pipeline::Report;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
+pub fn log(report: &Report) -> Sarif {
+    let mut seen = HashMap::new();
+    let results: Vec<_> = annotation::annotations(report).map(|it| result(it, &mut seen)).collect();
+    let rules: BTreeSet<_> = results.iter().filter_map(|result| result.rule_id.clone()).collect();
+    let driver = ToolComponent::builder()
+        .name("assize")
+        .semantic_version(env!("CARGO_PKG_VERSION"))
+        .rules(rules.into_iter().map(|id| ReportingDescriptor::builder().id(id).build()).collect::<Vec<_>>())
+        .build();
+
+    let caveat = outline::caveat(report);
+    let notices =
+        caveat.iter().map(|text| ("error", text)).chain(report.warnings.iter().map(|text| ("warning", text)));
+    let notices =
+        notices.map(|(level, text)| Notification::builder().level(level).message(message(text)).build());
+    let invocation = Invocation::builder()
+        .execution_successful(caveat.is_none())
+        .tool_execution_notifications(notices.collect::<Vec<_>>())
+        .build();
+    let mut run = Run::builder()
+        .tool(Tool::builder().driver(driver).build())
+        .automation_details(RunAutomationDetails::builder().id(format!("assize/{}/", report.role)).build())
+        .invocations([invocation])
+        .build();
+    // An empty list would say that the code was examined and found clean.
+    run.results = (report.verdict.is_some() || caveat.is_none()).then_some(results);
+    Sarif::builder().schema(SCHEMA).version(sarif::Version::V2_1_0.to_string()).runs([run]).build()
+}
+
+/// `seen` counts the fingerprints so far, so that two issues on the same code stay two.
+fn result(Annotation { issue, path, lines }: Annotation, seen: &mut HashMap<String, usize>) -> sarif::Result {
+    let rule = annotation::rule(issue);
+    let place = match (&issue.cited.code, &issue.cited.anchor) {
+        (Some(code), Some(anchor)) => [&code.path, anchor],
+        _ => [&issue.finding.location, &issue.finding.summary],
+    };
+    let print = fingerprint(place.into_iter().chain([&rule]))[..32].to_owned();
+    let occurrence = seen.entry(print.clone()).and_modify(|count| *count += 1).or_insert(1);
+    let level = match issue.finding.severity {
+        Severity::C | Severity::H => ResultLevel::Error,
+        Severity::M => ResultLevel::Warning,
+        Severity::L => ResultLevel::Note,
+    };
+    let mut result = sarif::Result::builder()
+        .rule_id(rule)
+        .level(level)
+        .message(message(&outline::plain(issue)))
+        .partial_fingerprints(BTreeMap::from([("assize/v1".to_owned(), format!("{print}:{occurrence}"))]))
+        .build();
+    result.locations = path.map(|path| vec![location(path, lines.unwrap_or((1, 1)))]);
+    result.suppressions = (!issue.is_open()).then(|| vec![Suppression::builder().kind("external").build()]);
+    result
+}
+
+fn location(path: &str, (first, last): (usize, usize)) -> Location {
+    let encode = |byte: u8| match byte {
+        b'/' | b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    let uri: String = path.bytes().map(encode).collect();
+    let physical = PhysicalLocation::builder()
+        .artifact_location(ArtifactLocation::builder().uri(uri).uri_base_id("%SRCROOT%").build())
+        .region(Region::builder().start_line(first as i64).end_line(last as i64).build())
+        .build();
+    Location::builder().physical_location(physical).build()
+}
+
+/// Even in SARIF's plain text, `{0}` is a placeholder and `[text](target)` a link.
+fn message(text: &str) -> Message {
+    let text = text::inert(text).replace('{', "{{").replace('}', "}}").replace("](", "] (");
+    Message::builder().text(text).build()
+}
