@@ -1,29 +1,34 @@
 //! Applies a patch to the user's work tree, whole or not at all.
 //!
 //! Git patches copies of the files. Only when all of them took it do the results replace the originals.
+//! The results are recorded first, so that applying the same patch after a crash completes the job.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::patch::{self, Part};
 use super::store::Scratch;
 use super::{Repo, git};
 use crate::base::disk::{self, Lock};
+use crate::base::sha256;
 
 /// A regular file.
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Content {
     bytes: Vec<u8>,
     mode: u32,
 }
 
 /// What a patch does to one path. `None` stands for no file.
+#[derive(Serialize, Deserialize)]
 struct Edit {
-    path: PathBuf,
+    path: OsString,
     before: Option<Content>,
     after: Option<Content>,
 }
@@ -31,32 +36,41 @@ struct Edit {
 impl Repo {
     /// Applies `patch` to the files, and never to the index. The inner error says why it does not apply.
     pub fn apply(&self, store: &Path, patch: &str) -> Result<Result<(), String>> {
-        let _turn = Lock::dir(&store.join("applying"))?;
-        let mut edits = match self.rehearse(store, patch, &[])? {
-            Ok(edits) => edits,
-            Err(reason) => return Ok(Err(reason)),
+        let record = record_of(store, patch);
+        let _turn = Lock::dir(&record.with_file_name(""))?;
+        let edits = match fs::read(&record) {
+            Ok(begun) => serde_json::from_slice(&begun)?,
+            Err(_) => match self.rehearse(store, patch, &[])? {
+                Ok(edits) => edits,
+                Err(reason) => return Ok(Err(reason)),
+            },
         };
-        for edit in &edits {
-            if read(&self.root.join(&edit.path))? != edit.before {
-                return Ok(Err(format!("{} was edited just now", edit.path.display())));
-            }
-        }
-        // Removals come first, as a directory may take the place of a file.
-        edits.sort_by_key(|edit| edit.after.is_some());
-        for (number, edit) in edits.iter().enumerate() {
-            if let Err(error) = self.put(&edit.path, edit.after.as_ref()) {
-                for done in edits[..number].iter().rev() {
-                    self.put(&done.path, done.before.as_ref()).with_context(|| format!("{error:#}"))?;
-                }
-                return Ok(Err(format!("{error:#}")));
-            }
-        }
-        Ok(Ok(()))
+        disk::write(&record, serde_json::to_vec(&edits)?)?;
+        let outcome = self.replace_files(edits)?;
+        fs::remove_file(record)?;
+        Ok(outcome)
     }
 
     /// Whether the files already hold what `patch` makes of them.
     pub fn is_applied(&self, store: &Path, patch: &str) -> Result<bool> {
-        Ok(self.rehearse(store, patch, &["--reverse"])?.is_ok())
+        Ok(!record_of(store, patch).exists() && self.rehearse(store, patch, &["--reverse"])?.is_ok())
+    }
+
+    /// Makes all edits that are not yet made, or else takes back all that are.
+    fn replace_files(&self, mut edits: Vec<Edit>) -> Result<Result<(), String>> {
+        // Removals come first, as a directory may take the place of a file.
+        edits.sort_by_key(|edit| edit.after.is_some());
+        let Err(error) =
+            edits.iter().try_for_each(|edit| self.exchange(&edit.path, &edit.before, &edit.after))
+        else {
+            return Ok(Ok(()));
+        };
+        for edit in edits.iter().rev() {
+            if read(&self.root.join(&edit.path)).is_ok_and(|now| now == edit.after) {
+                self.exchange(&edit.path, &edit.after, &edit.before).with_context(|| format!("{error:#}"))?;
+            }
+        }
+        Ok(Err(format!("{error:#}")))
     }
 
     /// Works out what the patch would do, without touching the work tree.
@@ -102,7 +116,7 @@ impl Repo {
                     new.bytes = new.bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
                 }
             }
-            edits.push(Edit { path, before, after });
+            edits.push(Edit { path: path.into(), before, after });
         }
         Ok(Ok(edits))
     }
@@ -121,9 +135,15 @@ impl Repo {
         Some(format!("{} {reason}", part.path.display()))
     }
 
-    fn put(&self, path: &Path, content: Option<&Content>) -> Result<()> {
+    /// Turns a file from `old` into `new`, unless it has become something else.
+    fn exchange(&self, path: &OsStr, old: &Option<Content>, new: &Option<Content>) -> Result<()> {
         let file = self.root.join(path);
-        let Some(content) = content else {
+        let now = read(&file)?;
+        if now == *new {
+            return Ok(());
+        }
+        ensure!(now == *old, "{} has been edited since the fix began", path.display());
+        let Some(content) = new else {
             fs::remove_file(&file).with_context(|| format!("cannot remove {}", path.display()))?;
             // As with git, a directory goes with its last file.
             let dirs = file.ancestors().skip(1).take_while(|dir| *dir != self.root);
@@ -133,6 +153,11 @@ impl Repo {
         disk::write(&file, &content.bytes)?;
         Ok(fs::set_permissions(&file, Permissions::from_mode(content.mode))?)
     }
+}
+
+/// The file that holds a patch's edits while they are being made.
+fn record_of(store: &Path, patch: &str) -> PathBuf {
+    store.join("applying").join(sha256(patch))
 }
 
 fn read(path: &Path) -> Result<Option<Content>> {
@@ -156,4 +181,31 @@ fn without_cr(bytes: &[u8]) -> Option<Vec<u8>> {
         *line = line.strip_suffix(b"\r")?;
     }
     Some(lines.join(&b'\n'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_that_a_crash_left_half_applied_is_completed_or_taken_back() {
+        let part =
+            |name| format!("diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n@@ -1 +1 @@\n-1\n+2\n");
+        let patch = part("a") + &part("b");
+        for (b, applies, expected) in [("1\n", true, ["2\n", "2\n"]), ("mine\n", false, ["1\n", "mine\n"])] {
+            let (dir, store) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+            let (repo, store) = (Repo { root: dir.path().into() }, store.path());
+            let write = |name, text| fs::write(repo.root.join(name), text).unwrap();
+            write("a", "1\n");
+            write("b", "1\n");
+            let edits = repo.rehearse(store, &patch, &[]).unwrap().unwrap();
+            disk::write(&record_of(store, &patch), serde_json::to_vec(&edits).unwrap()).unwrap();
+            write("a", "2\n");
+            write("b", b);
+
+            assert_eq!(repo.apply(store, &patch).unwrap().is_ok(), applies);
+            assert_eq!(["a", "b"].map(|name| fs::read_to_string(repo.root.join(name)).unwrap()), expected);
+            assert_eq!(repo.is_applied(store, &patch).unwrap(), applies);
+        }
+    }
 }

@@ -47,6 +47,8 @@ struct Pending {
     selected: bool,
     /// Git showed no lines, having found a NUL on one side.
     called_binary: bool,
+    /// Its hunks as git wrote them. They take many times the memory once parsed, so the limit comes first.
+    patch: Vec<u8>,
 }
 
 impl Snapshot {
@@ -67,9 +69,11 @@ impl Snapshot {
         files.retain(|pending| pending.selected);
         for pending in files.iter_mut().filter(|pending| pending.called_binary && pending.file.skip.is_none())
         {
-            self.look_again(&mut pending.file, &mut room)?;
+            self.look_again(pending, &mut room)?;
         }
-        Ok(files.into_iter().map(|pending| pending.file).collect())
+        let parsed =
+            |Pending { file, patch, .. }| Ok(ChangedFile { hunks: hunks(&git::lossy(&patch))?, ..file });
+        files.into_iter().map(parsed).collect()
     }
 
     /// Starts git on the list of changed files, followed by the patch of each in the same order.
@@ -92,7 +96,8 @@ impl Snapshot {
     }
 
     /// Skips a file that git called binary, unless it is text: a NUL in a comment must not hide a program.
-    fn look_again(&self, file: &mut ChangedFile, room: &mut usize) -> Result<()> {
+    fn look_again(&self, pending: &mut Pending, room: &mut usize) -> Result<()> {
+        let file = &mut pending.file;
         // A file too large to read is no text for a review either.
         let content = self.read(&file.path).ok().flatten().unwrap_or_default();
         let nuls = content.iter().filter(|&&byte| byte == 0).count();
@@ -104,8 +109,8 @@ impl Snapshot {
             self.diff(&["--text"], &file.old_path.iter().chain([&file.path]).collect::<Vec<_>>())?;
         let mut again = read_list(&mut diff.out)?;
         read_patches(&mut diff, &mut again, room)?;
-        if let Some(found) = again.into_iter().find(|pending| pending.file.path == file.path) {
-            *file = found.file;
+        if let Some(found) = again.into_iter().find(|found| found.file.path == file.path) {
+            *pending = found;
         }
         Ok(())
     }
@@ -137,18 +142,17 @@ fn read_list(out: &mut impl BufRead) -> Result<Vec<Pending>> {
         };
         let file =
             ChangedFile { path: field()?, old_path, status, added: 0, removed: 0, skip, hunks: Vec::new() };
-        files.push(Pending { file, selected: true, called_binary: false });
+        files.push(Pending { file, selected: true, called_binary: false, patch: Vec::new() });
     }
     Ok(files)
 }
 
-/// Gives each file its hunks. Only what is kept counts against `room`, the bytes that may still be read.
+/// Gives each file its patch. Only what is kept counts against `room`, the bytes that may still be read.
 fn read_patches(diff: &mut Stream, files: &mut [Pending], room: &mut usize) -> Result<()> {
     let mut files = files.iter_mut();
     let mut current: Option<&mut Pending> = None;
     let (mut header, mut line) = (Vec::new(), Vec::new());
-    // The next line's number in the old file and in the new one, once a hunk has begun.
-    let mut numbers = None;
+    let mut in_hunks = false;
     loop {
         line.clear();
         if diff.out.by_ref().take(LIMIT_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
@@ -163,13 +167,19 @@ fn read_patches(diff: &mut Stream, files: &mut [Pending], room: &mut usize) -> R
                 current = files.next();
                 header.clone_from(&line);
             }
-            numbers = None;
+            in_hunks = false;
             continue;
         }
-        let Pending { file, selected, called_binary } =
-            current.as_mut().context("git's diff is out of step")?;
-        let kept = *selected && file.skip.is_none();
-        if kept {
+        let pending = current.as_mut().context("git's diff is out of step")?;
+        in_hunks |= line.starts_with(b"@@ ");
+        if !in_hunks {
+            pending.called_binary |= line.starts_with(b"Binary files ");
+            continue;
+        }
+        let file = &mut pending.file;
+        file.added += usize::from(line.starts_with(b"+"));
+        file.removed += usize::from(line.starts_with(b"-"));
+        if pending.selected && file.skip.is_none() {
             let Some(left) = room.checked_sub(line.len()) else {
                 refuse!(
                     "the diff is over the limit of {} MiB, at {}; review fewer paths, choose a nearer --base, \
@@ -179,29 +189,34 @@ fn read_patches(diff: &mut Stream, files: &mut [Pending], room: &mut usize) -> R
                 );
             };
             *room = left;
-        }
-        let text = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(&line);
-        match (text.first(), &mut numbers) {
-            (Some(b'@'), _) => {
-                let (old, new, enclosing) = hunk_header(&git::lossy(text)).context("cannot read a hunk")?;
-                numbers = Some((old, new));
-                file.hunks.extend(kept.then(|| Hunk { enclosing, lines: Vec::new() }));
-            }
-            (Some(&sign @ (b' ' | b'+' | b'-')), Some((old, new))) => {
-                let number = if sign == b'-' { *old } else { *new };
-                *old += usize::from(sign != b'+');
-                *new += usize::from(sign != b'-');
-                file.added += usize::from(sign == b'+');
-                file.removed += usize::from(sign == b'-');
-                if let Some(hunk) = file.hunks.last_mut() {
-                    hunk.lines.push(DiffLine { sign: sign.into(), number, text: git::lossy(&text[1..]) });
-                }
-            }
-            _ => *called_binary |= text.starts_with(b"Binary files "),
+            pending.patch.extend(&line);
         }
     }
     diff.finish(&[0])
         .context("cannot compare with the base; a partial clone first needs `git diff BASE` to fetch it")
+}
+
+fn hunks(patch: &str) -> Result<Vec<Hunk>> {
+    let mut hunks: Vec<Hunk> = Vec::new();
+    let (mut old, mut new) = (0, 0);
+    for line in patch.lines() {
+        match (line.chars().next(), hunks.last_mut()) {
+            (Some('@'), _) => {
+                let enclosing;
+                (old, new, enclosing) = hunk_header(line).context("cannot read a hunk of git's diff")?;
+                hunks.push(Hunk { enclosing, lines: Vec::new() });
+            }
+            (Some(sign @ (' ' | '+' | '-')), Some(hunk)) => {
+                let number = if sign == '-' { old } else { new };
+                hunk.lines.push(DiffLine { sign, number, text: line[1..].to_owned() });
+                old += usize::from(sign != '+');
+                new += usize::from(sign != '-');
+            }
+            // This is git's note that a file has no line end at its end.
+            _ => {}
+        }
+    }
+    Ok(hunks)
 }
 
 /// The first old line, the first new line and the function of `@@ -1,2 +3,4 @@ function`.

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -38,8 +38,11 @@ struct Claim {
     snapshot: Snapshot,
 }
 
+/// A slot's directory, and who has it.
+type Slot = (PathBuf, Option<Claim>);
+
 /// All slots with their claims, and the lock that keeps both as they are.
-fn slots(store: &Path) -> Result<(Lock, Vec<(PathBuf, Option<Claim>)>)> {
+fn slots(store: &Path) -> Result<(Lock, Vec<Slot>)> {
     let parent = store.join("checkouts");
     let turn = Lock::dir(&parent)?;
     let mut slots = Vec::new();
@@ -128,6 +131,9 @@ impl Checkout {
     fn fill(&self) -> Result<()> {
         let snapshot = &self.claim.snapshot;
         disk::remove_dir(&self.slot.join("ready"))?;
+        // The git of a run that was killed may still be writing here.
+        let writing = File::create(self.slot.join("writing"))?;
+        writing.lock()?;
         let files = objects::all_files(&snapshot.store, &snapshot.tree)?;
         let modes: HashMap<_, _> =
             files.iter().map(|(mode, path)| (self.dir.join(OsStr::from_bytes(path)), *mode)).collect();
@@ -144,7 +150,7 @@ impl Checkout {
         fs::create_dir_all(&self.dir)?;
 
         let scratch = self.scratch()?;
-        let git = scratch.git().work_tree(&self.dir).config("checkout.workers", "0");
+        let git = scratch.git().work_tree(&self.dir).config("checkout.workers", "0").holding(writing);
         git.args(["read-tree", "--reset", "-u", &snapshot.tree]).run()?;
         let carried = snapshot.carried_paths()?;
         // Carried links are the user's own, such as a virtual environment's to its interpreter.

@@ -1,10 +1,11 @@
 //! Runs the git program in an environment that the caller's cannot steer.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
-use std::thread::{self, JoinHandle, ScopedJoinHandle};
+use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, bail};
 
@@ -32,6 +33,7 @@ impl Git {
             // A partial clone would fetch what it lacks, by whatever program its config names.
             ("GIT_ALLOW_PROTOCOL", "none"),
         ]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, input: Vec::new() }
     }
 
@@ -77,9 +79,14 @@ impl Git {
         self
     }
 
-    /// Starts it with a pipe on each of its three streams.
-    pub fn spawn(&mut self) -> Result<Child> {
-        match self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+    /// Gives git a locked file for its stdin, so that the lock lasts while git does, even if we are killed.
+    pub fn holding(mut self, locked: File) -> Self {
+        self.command.stdin(locked);
+        self
+    }
+
+    fn spawn(&mut self) -> Result<Child> {
+        match self.command.spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound && which::which("git").is_err() => {
                 refuse!("git is not on PATH; install it")
             }
@@ -95,10 +102,10 @@ impl Git {
     /// Runs it to its end, whatever its exit code.
     pub fn output(mut self) -> Result<Output> {
         let mut child = self.spawn()?;
-        let mut stdin = child.stdin.take().context("git has no stdin")?;
+        let stdin = child.stdin.take();
         thread::scope(|scope| {
             // If git stops reading, its exit code says why.
-            scope.spawn(move || stdin.write_all(&self.input));
+            scope.spawn(move || stdin.map(|mut stdin| stdin.write_all(&self.input)));
             Ok(child.wait_with_output()?)
         })
     }
@@ -193,7 +200,7 @@ pub fn both<A: Send, B>(
     b: impl FnOnce() -> Result<B>,
 ) -> Result<(A, B)> {
     thread::scope(|scope| {
-        let a: ScopedJoinHandle<_> = scope.spawn(a);
+        let a = scope.spawn(a);
         let b = b();
         Ok((a.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, b?))
     })

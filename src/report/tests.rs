@@ -222,7 +222,7 @@ proptest! {
 
         // Colours may be on, so ESC is looked for with the sequence that the text has.
         let shown = terminal::verdict(&report);
-        assert!(!shown.contains(|c: char| matches!(c, '\r' | '\0' | '\u{9b}' | '\u{202e}')));
+        assert!(!shown.contains(['\r', '\0', '\u{9b}', '\u{202e}']));
         assert!(!shown.contains("\x1b[2J"));
 
         let message = parsed(Format::Sarif, &report)["runs"][0]["results"][0]["message"]["text"].to_string();

@@ -110,3 +110,16 @@ fn since_shows_only_what_is_new_also_after_a_rebase() {
     f.git("rebase -X theirs main topic");
     assert_eq!(summary(&f.snapshot().since(&reviewed).unwrap()), ["modified clash +1 -1", "added new +1 -0"]);
 }
+
+#[test]
+fn a_partial_clone_fetches_nothing_and_says_what_it_lacks() {
+    let origin = Fixture::with(&[("a", "1\n")]);
+    origin.commit(&[("a", "2\n")]);
+    origin.git("config uploadpack.allowFilter true");
+    let f = origin.cloned(&["--filter=blob:none"]);
+    let snapshot = f.over(Range::LastCommits(1)).unwrap();
+    assert!(f.repo.read_at(snapshot.base.as_ref().unwrap(), "a").is_err());
+    assert!(snapshot.change(&Selection::default()).unwrap_err().to_string().contains("partial clone"));
+    f.git("diff HEAD~1");
+    assert_eq!(summary(&snapshot), ["modified a +1 -1"]);
+}
