@@ -1,1 +1,92 @@
-//! brief
+//! Writes the prompts for a change.
+
+mod diff;
+mod library;
+mod policy;
+mod review;
+mod schemas;
+mod shards;
+
+pub use library::Library;
+pub use policy::Policy;
+pub use review::{Brief, Material, fixer_task};
+
+use crate::base::secrets::Secrets;
+use crate::base::text;
+use crate::findings::document::{END_OF_PROMPT, START_OF_PROMPT};
+use crate::pipeline::Prompt;
+
+/// What every prompt of a run has in common: its markers, its prohibitions and no secret.
+#[derive(Debug, Clone)]
+pub struct Frame {
+    pub deny_patterns: Vec<String>,
+    pub language: Option<String>,
+    pub secrets: Secrets,
+}
+
+impl Frame {
+    /// The start of a prompt, from its sections.
+    pub fn opening(&self, rules: &str, sections: &[&str]) -> String {
+        let denied = format!(
+            "Never run a command that contains any of these:\n{}",
+            text::fenced("", &self.deny_patterns.join("\n"))
+        );
+        let denied = if self.deny_patterns.is_empty() { "" } else { &denied };
+        self.secrets.redact(&join(&[&[START_OF_PROMPT, rules, denied], sections].concat()))
+    }
+
+    /// An agent's own part of a prompt, from its sections.
+    pub fn closing(&self, sections: &[&str]) -> String {
+        let language = self.language.as_ref().map(|language| {
+            format!(
+                "Write your prose in {}. Keys, ids, categories and quoted code stay as they are.",
+                text::one_line(language)
+            )
+        });
+        let end = [language.as_deref().unwrap_or(""), END_OF_PROMPT];
+        self.secrets.redact(&join(&[&["# Your task"], sections, &end].concat()))
+    }
+}
+
+impl Prompt {
+    /// The prompt for a second try, after an answer that could not be read.
+    pub fn corrected(&self, problem: &str) -> Self {
+        let note = format!(
+            "Your last answer could not be used ({}). Answer again, as valid JSON.",
+            text::one_line(problem)
+        );
+        Self { shared: self.shared.clone(), own: format!("{}{}", self.own, join(&[&note, END_OF_PROMPT])) }
+    }
+}
+
+/// The sections that are not empty, each followed by a blank line.
+fn join(sections: &[&str]) -> String {
+    sections
+        .iter()
+        .map(|section| section.trim_end())
+        .filter(|s| !s.is_empty())
+        .flat_map(|s| [s, "\n\n"])
+        .collect()
+}
+
+/// A heading and as many of `lines` as fit in `room` bytes; the rest are counted. Nothing, if there are none.
+fn listing(heading: &str, lines: impl IntoIterator<Item = String>, room: usize) -> String {
+    let (mut text, mut left_out) = (String::new(), 0);
+    for line in lines {
+        if left_out == 0 && text.len() + line.len() < room {
+            text.extend([&line, "\n"]);
+        } else {
+            left_out += 1;
+        }
+    }
+    match left_out {
+        0 if text.is_empty() => text,
+        0 => format!("{heading}\n\n{text}"),
+        _ => format!("{heading}\n\n{text}({left_out} more are not listed.)\n"),
+    }
+}
+
+/// A path on one line, quoted if it would not be.
+fn shown(path: &str) -> String {
+    if path.contains(char::is_control) { format!("{path:?}") } else { path.to_owned() }
+}

@@ -1,1 +1,122 @@
-//! store
+//! The state directory and its SQLite journal, which every assize process of a user shares.
+
+mod engines;
+mod runs;
+mod trust;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+use serde::de::DeserializeOwned;
+
+pub use runs::{Envelope, RunFilter, RunRecord};
+
+use crate::base::{disk, refuse, sha256};
+
+/// A released migration never changes. The schema version is the number applied.
+const MIGRATIONS: &[&str] = &[include_str!("../../state/migrations/001.sql")];
+
+/// How long a write waits for another process's lock.
+const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Store {
+    pub dir: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+impl Store {
+    /// `$ASSIZE_STATE_DIR`, else `assize` in the user's state directory.
+    pub fn default_dir() -> Result<PathBuf> {
+        let named = std::env::var_os("ASSIZE_STATE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        match named.or_else(|| Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("assize"))) {
+            Some(dir) => Ok(std::path::absolute(dir)?),
+            None => refuse!("there is no home directory to keep state in; set ASSIZE_STATE_DIR"),
+        }
+    }
+
+    pub fn open(dir: &Path) -> Result<Self> {
+        disk::private_dir(dir)?;
+        let path = dir.join("journal.db");
+        let failed = || format!("cannot open the journal {}; it was left as it is", path.display());
+        let connection = Connection::open(&path).with_context(failed)?;
+        connection.busy_timeout(LOCK_PATIENCE)?;
+        // FULL, because a paid answer must outlast a power cut once it is recorded.
+        connection
+            .execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -512")
+            .with_context(failed)?;
+        let store = Self { dir: dir.canonicalize()?, connection: Mutex::new(connection) };
+        store.migrate().with_context(failed)?;
+        Ok(store)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        let version = |c: &Connection| c.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
+        if version(&self.connection())? as usize == MIGRATIONS.len() {
+            return Ok(());
+        }
+        // Switching to WAL does not wait for other connections, so first starts take turns.
+        let _turn = disk::Lock::dir(&self.dir.join("runs"))?;
+        let found = version(&self.connection())? as usize;
+        if found > MIGRATIONS.len() {
+            refuse!(
+                "it has schema version {found}, and this assize knows {}; upgrade assize",
+                MIGRATIONS.len()
+            );
+        }
+        self.connection().pragma_update(None, "journal_mode", "WAL")?;
+        self.write(|transaction| {
+            MIGRATIONS[found..].iter().try_for_each(|sql| transaction.execute_batch(sql))?;
+            Ok(transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?)
+        })
+    }
+
+    /// A run's private directory.
+    pub fn run_dir(&self, run: &str) -> PathBuf {
+        self.dir.join("runs").join(run)
+    }
+
+    /// A repository's private directory, for its snapshots and checkouts.
+    pub fn repo_dir(&self, root: &Path) -> PathBuf {
+        self.dir.join("repos").join(&sha256(root.as_os_str().as_encoded_bytes())[..16])
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `change` in one transaction, which takes the write lock at its start.
+    fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = change(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+}
+
+/// Whether an error comes from a full disk or a journal that stays locked: both can pass.
+pub fn is_storage_trouble(error: &anyhow::Error) -> bool {
+    use rusqlite::ErrorCode::{DatabaseBusy, DiskFull, SystemIoFailure};
+    use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+    error.chain().any(|cause| {
+        let sqlite = cause.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+        matches!(sqlite, Some(DatabaseBusy | DiskFull | SystemIoFailure))
+            || cause
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|io| matches!(io.kind(), StorageFull | QuotaExceeded))
+    })
+}
+
+/// A column that holds JSON.
+fn json<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into())
+    })
+}
+
+fn key(repo: &Path) -> std::borrow::Cow<'_, str> {
+    repo.to_string_lossy()
+}

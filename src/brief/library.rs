@@ -1,0 +1,171 @@
+//! What a repository gives its reviewers: prompts, guidelines, references and decisions.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::{Policy, shown};
+use crate::base::{refuse, text};
+use crate::findings::Memory;
+use crate::pipeline::Role;
+use crate::project::{self, Entry};
+use crate::repo::{ChangedFile, Snapshot};
+
+const REFERENCES: &str = "lib/references";
+
+pub struct Library {
+    pub shared: String,
+    pub briefer: String,
+    pub inspector: String,
+    pub dynamic: String,
+    pub auditor: String,
+    /// What each fixed inspector looks for.
+    pub fixed: IndexMap<String, String>,
+    /// By path, the root's first.
+    guidelines: Vec<(String, String)>,
+    /// The references that bear on the change, by their path in the index.
+    references: Vec<(String, String)>,
+    pub decisions: Vec<Entry>,
+    pub memory: Memory,
+    pub warnings: Vec<String>,
+}
+
+impl Library {
+    /// A file of records that does not parse gives a warning, and costs no review.
+    pub fn load(
+        policy: &Policy,
+        name: &str,
+        role: &Role,
+        snapshot: &Snapshot,
+        files: &[ChangedFile],
+    ) -> Result<Self> {
+        let mut library = Self {
+            shared: policy.prompt("shared", include_str!("../../prompts/shared.md"))?,
+            briefer: policy.prompt("briefer", include_str!("../../prompts/briefer.md"))?,
+            inspector: policy.prompt("inspector", include_str!("../../prompts/inspector.md"))?,
+            dynamic: policy
+                .prompt("inspector-dynamic", include_str!("../../prompts/inspector-dynamic.md"))?,
+            auditor: policy.prompt("auditor", include_str!("../../prompts/auditor.md"))?,
+            fixed: IndexMap::new(),
+            guidelines: guidelines(policy, role, snapshot, files)?,
+            references: Vec::new(),
+            decisions: Vec::new(),
+            memory: Memory { review_type: role.review_type.clone().unwrap_or_default(), ..Memory::default() },
+            warnings: Vec::new(),
+        };
+        for (inspector, own) in &role.inspectors {
+            let prompt = own.prompt.clone().map_or_else(|| fixed_prompt(policy, name, inspector), Ok)?;
+            library.fixed.insert(inspector.clone(), prompt);
+        }
+        library.decisions = library.records(policy, "session/decisions.yaml", project::parse_decisions);
+        library.memory.decision_ids = library.decisions.iter().map(|decision| decision.id.clone()).collect();
+        library.memory.dismissals =
+            library.records(policy, "session/dismissed.yaml", project::parse_dismissals);
+        library.choose_references(policy, files);
+        Ok(library)
+    }
+
+    fn records<T>(&mut self, policy: &Policy, path: &str, parse: fn(&str, &str) -> Result<Vec<T>>) -> Vec<T> {
+        let read =
+            policy.read(path).and_then(|text| text.map(|text| parse(&policy.name(path), &text)).transpose());
+        read.unwrap_or_else(|error| {
+            self.warnings.push(format!("{error:#}; the review went without it"));
+            None
+        })
+        .unwrap_or_default()
+    }
+
+    fn choose_references(&mut self, policy: &Policy, files: &[ChangedFile]) {
+        let index = self.records(policy, &format!("{REFERENCES}/index.yaml"), project::parse_references);
+        if index.is_empty() {
+            return;
+        }
+        let changed = files.iter().flat_map(|file| {
+            let lines = file.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.sign != ' ');
+            std::iter::once(file.path.as_str()).chain(lines.map(|line| line.text.as_str()))
+        });
+        let chosen = project::choose_references(&index, &changed.collect::<Vec<_>>().join("\n"));
+        for reference in index {
+            let is_chosen = chosen.iter().any(|other| other.path == reference.path);
+            let path = format!("{REFERENCES}/{}", reference.path);
+            match policy.read(&path) {
+                Ok(Some(content)) => {
+                    self.references.extend(is_chosen.then(|| (reference.path.clone(), content)));
+                    self.memory.references.push(reference.path);
+                }
+                Ok(None) if is_chosen => {
+                    self.warnings.push(format!("the reference {} does not exist", policy.name(&path)))
+                }
+                Ok(None) => {}
+                Err(error) => self.warnings.push(format!("{error:#}")),
+            }
+        }
+    }
+
+    /// The guidelines and references, each whole while `room` bytes last, and after that by name.
+    pub(super) fn documents(&self, mut room: usize) -> String {
+        let mut text = String::new();
+        for (kind, documents) in [("Guideline", &self.guidelines), ("Reference", &self.references)] {
+            for (path, content) in documents {
+                let body = match room.checked_sub(content.len()) {
+                    Some(left) => {
+                        room = left;
+                        text::fenced("", content)
+                    }
+                    None => "Too long to include. Read it if you can.".into(),
+                };
+                text += &format!("# {kind}: {}\n\n{body}\n\n", shown(path));
+            }
+        }
+        text
+    }
+
+    pub fn is_guideline(&self, role: &Role, path: &str) -> bool {
+        role.guidelines.iter().any(|name| Path::new(path).ends_with(name))
+    }
+}
+
+fn fixed_prompt(policy: &Policy, role: &str, inspector: &str) -> Result<String> {
+    let path = format!("lib/prompts/{role}/inspector-{inspector}.md");
+    if let Some(own) = policy.read(&path)? {
+        return Ok(own);
+    }
+    let built_in = match inspector {
+        "flow" => include_str!("../../prompts/inspector-flow.md"),
+        "consistency" => include_str!("../../prompts/inspector-consistency.md"),
+        "compliance" => include_str!("../../prompts/inspector-compliance.md"),
+        _ => "",
+    };
+    match policy.prompt(&format!("inspector-{inspector}"), built_in)? {
+        prompt if prompt.is_empty() => {
+            refuse!(
+                "the inspector {inspector} has no prompt; give it a `prompt` key or write {}",
+                policy.name(&path)
+            )
+        }
+        prompt => Ok(prompt),
+    }
+}
+
+/// The guideline files in the root and in each directory above a changed file.
+fn guidelines(
+    policy: &Policy,
+    role: &Role,
+    snapshot: &Snapshot,
+    files: &[ChangedFile],
+) -> Result<Vec<(String, String)>> {
+    let dirs: BTreeSet<_> = files.iter().flat_map(|file| Path::new(&file.path).ancestors().skip(1)).collect();
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    for path in dirs.into_iter().flat_map(|dir| role.guidelines.iter().map(move |name| dir.join(name))) {
+        let path = path.to_string_lossy().into_owned();
+        // Many projects keep one text under several of the names.
+        if let Some(content) =
+            policy.read_guideline(snapshot, &path)?.filter(|content| seen.insert(content.clone()))
+        {
+            found.push((path, content));
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,64 @@
+//! JSON Schemas of the answers, for engines that can hold a model to one.
+//!
+//! They describe the plainest valid answer. Whatever comes back is validated all the same.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::findings::Reported;
+use crate::pipeline::Bounds;
+
+/// An object whose properties are all required, as strict structured output demands.
+pub fn object(properties: Value) -> Value {
+    let required: Vec<_> = properties.as_object().into_iter().flat_map(|map| map.keys()).collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+pub fn text() -> Value {
+    json!({"type": "string"})
+}
+
+pub fn list(items: Value) -> Value {
+    json!({"type": "array", "items": items})
+}
+
+pub fn choice(words: &[impl serde::Serialize]) -> Value {
+    json!({"type": "string", "enum": words})
+}
+
+fn sentence() -> Value {
+    json!({"type": "string", "minLength": 1})
+}
+
+pub fn briefer(bounds: Bounds) -> Arc<Value> {
+    let inspector =
+        object(json!({"slug": text(), "description": text(), "prompt": sentence(), "files": list(text())}));
+    let dynamic = json!({"type": "array", "items": inspector, "maxItems": bounds.max});
+    Arc::new(object(json!({"focus": list(text()), "dynamic": dynamic})))
+}
+
+pub fn inspector() -> Arc<Value> {
+    let finding = object(json!({
+        "id": text(), "severity": choice(&["C", "H", "M", "L"]), "category": text(), "location": text(),
+        "evidence": text(), "summary": sentence(), "detail": text(), "impact": text(), "recommendation": text(),
+    }));
+    Arc::new(object(json!({"issues": list(finding)})))
+}
+
+pub fn auditor(findings: &[Reported]) -> Arc<Value> {
+    let name = choice(&findings.iter().map(Reported::name).collect::<Vec<_>>());
+    let issue = object(json!({
+        "from": {"type": "array", "items": name, "minItems": 1, "maxItems": findings.len()},
+        "severity": choice(&["C", "H", "M", "L"]), "classification": choice(&["A", "B"]),
+        "options": list(text()), "ref": {"type": ["string", "null"]},
+    }));
+    let eliminated = object(json!({"from": name, "reason": sentence()}));
+    let resolved =
+        object(json!({"item": text(), "location": text(), "evidence": text(), "resolution": text()}));
+    Arc::new(object(json!({
+        "issues": {"type": "array", "items": issue, "maxItems": findings.len()},
+        "fp_eliminated": {"type": "array", "items": eliminated, "maxItems": findings.len()},
+        "resolved": list(resolved), "references_read": list(text()), "notes": text(),
+    })))
+}

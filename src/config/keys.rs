@@ -1,0 +1,74 @@
+//! The keys of `engines.yaml`. Their comments are the descriptions in its JSON Schema.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use crate::levels::Price;
+use crate::pipeline::Role;
+
+/// The settings of assize.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Config {
+    /// What can run an agent, by name.
+    pub engines: IndexMap<String, Engine>,
+    /// The chain L1 to Ln, and the fallback L0. A layer that sets it replaces it whole.
+    pub levels: IndexMap<String, LevelConfig>,
+    pub escalation: EscalationConfig,
+    /// Commands that every prompt forbids.
+    pub deny_patterns: Vec<String>,
+    /// The kinds of review, by name.
+    pub roles: IndexMap<String, Role>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct LevelConfig {
+    pub engine: String,
+    /// By default the engine's own choice.
+    #[serde(default)]
+    pub model: Option<String>,
+    #[serde(default)]
+    pub effort: Option<String>,
+    /// The model's context. A larger change is split into shards. By default 200,000.
+    #[serde(default)]
+    pub context_tokens: Option<u64>,
+    #[serde(default)]
+    pub price: Option<Price>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct EscalationConfig {
+    /// The level for when the chain is exhausted.
+    pub infra_fallback: String,
+    /// Later runs start on the level that an escalation reached.
+    pub sticky: bool,
+    /// For how long they do.
+    pub sticky_ttl: Seconds,
+    /// Read by sync-sdd. A NO-GO never escalates.
+    pub no_go_policy: Option<String>,
+    /// Read by sync-sdd.
+    pub sticky_reset: Option<String>,
+}
+
+/// A number of seconds, or a duration such as `8h` or `90m`.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "serde_json::Value")]
+#[schemars(extend("type" = ["integer", "string"]))]
+pub struct Seconds(pub u64);
+
+impl TryFrom<serde_json::Value> for Seconds {
+    type Error = String;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, String> {
+        let spelled =
+            || value.as_str()?.to_lowercase().parse::<jiff::SignedDuration>().ok()?.as_secs().try_into().ok();
+        value
+            .as_u64()
+            .or_else(spelled)
+            .map(Self)
+            .ok_or(format!("expected seconds or a duration such as 8h, not {value}"))
+    }
+}

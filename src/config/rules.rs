@@ -1,0 +1,175 @@
+//! Turns the settings of one role into its level chain and the start of each stage.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::layers::expected;
+use super::{LevelConfig, Settings};
+use crate::base::refuse;
+use crate::levels::{Chain, DEFAULT_CONTEXT_TOKENS, Level, Pick, Start};
+use crate::pipeline::{Role, Rules, Stage};
+
+/// A month: far above any real attempt, and far below where clocks overflow.
+const LONGEST_TIMEOUT_SECS: u64 = 30 * 24 * 3600;
+const MOST_DYNAMIC_INSPECTORS: usize = 32;
+
+/// Names become parts of paths, channels and headers.
+fn is_name(name: &str) -> bool {
+    name.len() <= 48
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+}
+
+impl Settings {
+    /// A role, checked, with its `review_type` and `scope` filled in.
+    pub fn role(&self, name: &str) -> Result<Role> {
+        let Some(mut role) = self.config.roles.get(name).cloned() else {
+            refuse!("there is no role {name}: {}", expected(name, self.config.roles.keys()));
+        };
+        let wrong =
+            |key: &[&str], problem: &str| Err(self.refusal(&[&["roles", name], key].concat(), problem));
+        let a_name = "expected a name of letters, digits, - and _";
+        role.inspectors.retain(|_, inspector| inspector.enabled);
+        let review_type = role.review_type.get_or_insert(name.to_owned());
+        if !is_name(name) || !is_name(review_type) {
+            return wrong(if is_name(name) { &["review_type"] } else { &[] }, a_name);
+        }
+        role.scope.get_or_insert(review_type.clone());
+        if let Some(inspector) =
+            role.inspectors.keys().find(|name| !is_name(name) || name.starts_with("dynamic-"))
+        {
+            return wrong(&["inspectors", inspector], &format!("{a_name}, not starting with dynamic-"));
+        }
+        if role.inspectors.is_empty() {
+            return wrong(&["inspectors"], "expected at least one enabled inspector");
+        }
+        if !(1..=LONGEST_TIMEOUT_SECS).contains(&role.timeout) {
+            return wrong(&["timeout"], &format!("expected 1 to {LONGEST_TIMEOUT_SECS} seconds"));
+        }
+        if role.dynamic.max > MOST_DYNAMIC_INSPECTORS {
+            return wrong(&["dynamic", "max"], &format!("expected at most {MOST_DYNAMIC_INSPECTORS}"));
+        }
+        Ok(role)
+    }
+
+    /// Every level that is defined, in order. One whose engine is not defined is merely unavailable.
+    pub fn chain(&self) -> Result<Chain> {
+        let mut numbered = BTreeMap::new();
+        for (name, config) in &self.config.levels {
+            let Some(number) = name.strip_prefix('L').and_then(|digits| digits.parse::<u32>().ok()) else {
+                return Err(self.refusal(&["levels", name], "expected a name such as L0, L1 or L2"));
+            };
+            numbered.insert(number, self.level(name, config)?);
+        }
+        let fallback =
+            numbered.values().find(|l| l.name.eq_ignore_ascii_case(&self.config.escalation.infra_fallback));
+        let fallback = fallback.or(numbered.get(&0)).cloned();
+        numbered.remove(&0);
+        Ok(Chain { levels: numbered.into_values().collect(), fallback, floor: 0 })
+    }
+
+    fn level(&self, name: &str, config: &LevelConfig) -> Result<Level> {
+        let prices =
+            config.price.iter().flat_map(|p| [Some(p.input), Some(p.output), p.cached_input, p.cache_write]);
+        if prices.flatten().any(|price| price < 0.0) {
+            return Err(self.refusal(&["levels", name, "price"], "expected prices of 0 or more"));
+        }
+        let engine = config.engine.trim().to_lowercase();
+        if self.config.engines.get(&engine).is_some_and(|engine| engine.max_parallel == Some(0)) {
+            return Err(self.refusal(&["engines", &engine, "max_parallel"], "expected 1 or more"));
+        }
+        Ok(Level {
+            name: name.to_owned(),
+            engine,
+            model: config.model.clone(),
+            effort: config.effort.as_deref().map(str::to_lowercase),
+            context_tokens: config.context_tokens.unwrap_or(DEFAULT_CONTEXT_TOKENS),
+            price: config.price,
+        })
+    }
+
+    /// The rules for running `stages` of a role, before sticky levels.
+    pub fn rules(
+        &self,
+        name: &str,
+        role: &Role,
+        stages: &[Stage],
+        picks: &BTreeMap<Stage, Pick>,
+    ) -> Result<Rules> {
+        let mut chain = self.chain()?;
+        let mut starts = BTreeMap::new();
+        for &stage in stages {
+            let configured = self.start_level(name, role, stage, &chain)?;
+            chain.floor = chain.floor.max(chain.rank(&configured));
+            let fixed = role
+                .stages
+                .get(&stage.to_string())
+                .filter(|own| own.start_level.is_none() || own.engine.is_none());
+            let fixed = fixed.map(|own| Pick {
+                engine: own.engine.clone(),
+                model: own.model.clone(),
+                effort: own.effort.clone(),
+            });
+            let fixed = fixed.unwrap_or_default();
+            let flags = picks.get(&stage).filter(|pick| !pick.is_empty());
+            if fixed.engine.is_some() && flags.is_some() {
+                refuse!("the role {name} fixes its {stage} to one engine, and takes no --{stage}-… flags");
+            }
+            let mut pick = flags.cloned().unwrap_or(fixed.clone());
+            pick.engine = pick.engine.map(|engine| engine.to_lowercase());
+            if let Some(engine) =
+                pick.engine.as_ref().filter(|engine| !self.config.engines.contains_key(*engine))
+            {
+                let problem =
+                    format!("there is no engine {engine}: {}", expected(engine, self.config.engines.keys()));
+                match flags {
+                    Some(_) => refuse!("--{stage}-engine: {problem}"),
+                    None => {
+                        return Err(
+                            self.refusal(&["roles", name, "stages", &stage.to_string(), "engine"], problem)
+                        );
+                    }
+                }
+            }
+            let level = chain.picked(&configured, &pick);
+            starts.insert(
+                stage,
+                Start { asked: level.clone(), level, otherwise: fixed.engine.map(|_| configured) },
+            );
+        }
+        Ok(Rules { chain, starts, timeout_secs: role.timeout })
+    }
+
+    /// A stage without a level of its own takes that of the stage it serves, else the lowest.
+    fn start_level(&self, name: &str, role: &Role, stage: Stage, chain: &Chain) -> Result<Level> {
+        let stand_ins: &[Stage] = match stage {
+            Stage::Briefer | Stage::Auditor => &[Stage::Inspectors],
+            Stage::Fixer => &[Stage::Auditor, Stage::Critic, Stage::Inspectors],
+            _ => &[],
+        };
+        let named = std::iter::once(&stage)
+            .chain(stand_ins)
+            .map(Stage::to_string)
+            .find_map(|stage| Some((role.stages.get(&stage)?.start_level.as_ref()?, stage)));
+        let level = match named {
+            Some((wanted, stage)) => chain.named(wanted).ok_or_else(|| {
+                let problem =
+                    format!("there is no level {wanted}: {}", expected(wanted, self.config.levels.keys()));
+                self.refusal(&["roles", name, "stages", &stage, "start_level"], problem)
+            })?,
+            None => {
+                chain.all().next().ok_or_else(|| self.refusal(&["levels"], "expected at least one level"))?
+            }
+        };
+        if !self.config.engines.contains_key(&level.engine) {
+            let problem = format!(
+                "there is no engine {}: {}",
+                level.engine,
+                expected(&level.engine, self.config.engines.keys())
+            );
+            return Err(self.refusal(&["levels", &level.name, "engine"], problem));
+        }
+        Ok(level.clone())
+    }
+}

@@ -1,0 +1,162 @@
+//! Runs and their events.
+
+use std::path::Path;
+
+use anyhow::Result;
+use rusqlite::{OptionalExtension, Row, params};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Store, json, key};
+use crate::base::text::name_of;
+use crate::base::{Millis, now};
+use crate::pipeline::{Event, Report, Status};
+
+#[derive(Debug, Clone)]
+pub struct RunRecord {
+    /// It holds the run's id, repository, role and status.
+    pub report: Report,
+    /// The options that it was started with. Their shape is the procedure's own, as is the pin's.
+    pub request: Value,
+    /// What it has fixed so far, such as its snapshot.
+    pub pin: Value,
+}
+
+/// An event as viewers get it.
+#[derive(Debug, Clone, Serialize)]
+pub struct Envelope {
+    /// Its number in the journal. Progress is not journalled and has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<i64>,
+    pub run: String,
+    pub at_ms: Millis,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// Which runs to list. An empty field matches all.
+#[derive(Debug, Clone, Default)]
+pub struct RunFilter<'a> {
+    pub repo: Option<&'a Path>,
+    pub role: Option<&'a str>,
+    pub review_type: Option<&'a str>,
+    pub statuses: &'a [Status],
+    /// Only runs that have a batch.
+    pub batched: bool,
+    pub batch: Option<u32>,
+    /// Only runs older than this one.
+    pub before: Option<&'a str>,
+}
+
+fn record(row: &Row) -> rusqlite::Result<RunRecord> {
+    Ok(RunRecord { report: json(row, 0)?, request: json(row, 1)?, pin: json(row, 2)? })
+}
+
+fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
+    Ok(Envelope { seq: row.get(0)?, run: row.get(1)?, at_ms: row.get(2)?, event: json(row, 3)? })
+}
+
+impl Store {
+    /// Appends events to a run and, if given, replaces its record, all in one transaction.
+    pub fn commit(&self, run: &str, record: Option<&RunRecord>, events: &[Event]) -> Result<Vec<Envelope>> {
+        self.write(|transaction| {
+            if let Some(RunRecord { report, request, pin }) = record {
+                transaction.execute(
+                    "INSERT INTO runs (id, repo, role, review_type, status, batch, request, pin, report)
+                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+                     ON CONFLICT (id) DO UPDATE SET repo = ?2, review_type = ?4, status = ?5, batch = ?6,
+                         request = ?7, pin = ?8, report = ?9",
+                    params![
+                        run,
+                        key(&report.repo),
+                        report.role,
+                        report.review_type,
+                        name_of(&report.status),
+                        report.batch,
+                        request.to_string(),
+                        pin.to_string(),
+                        serde_json::to_string(report)?,
+                    ],
+                )?;
+            }
+            let mut insert =
+                transaction.prepare_cached("INSERT INTO events (run, at, event) VALUES (?, ?, ?)")?;
+            let at_ms = now();
+            let append = |event: &Event| {
+                let seq = insert.insert(params![run, at_ms, serde_json::to_string(event)?])?;
+                Ok(Envelope { seq: Some(seq), run: run.to_owned(), at_ms, event: event.clone() })
+            };
+            events.iter().map(append).collect()
+        })
+    }
+
+    pub fn run(&self, id: &str) -> Result<Option<RunRecord>> {
+        let sql = "SELECT report, request, pin FROM runs WHERE id = ?";
+        Ok(self.connection().query_row(sql, [id], record).optional()?)
+    }
+
+    /// At most `limit` runs, newest first.
+    pub fn runs(&self, filter: &RunFilter, limit: u32) -> Result<Vec<RunRecord>> {
+        // Only the conditions that are wanted enter the query, so that SQLite can use its indexes.
+        let statuses = serde_json::to_string(filter.statuses)?;
+        let conditions = [
+            ("repo = ?", filter.repo.map(|repo| key(repo).into_owned())),
+            ("role = ?", filter.role.map(String::from)),
+            ("review_type = ?", filter.review_type.map(String::from)),
+            (
+                "status IN (SELECT value FROM json_each(?))",
+                Some(statuses).filter(|_| !filter.statuses.is_empty()),
+            ),
+            ("batch >= ?", filter.batched.then(|| "1".into())),
+            ("batch = ?", filter.batch.map(|batch| batch.to_string())),
+            ("number < (SELECT number FROM runs WHERE id = ?)", filter.before.map(String::from)),
+        ];
+        let (clauses, values): (String, Vec<_>) = conditions
+            .into_iter()
+            .filter_map(|(clause, value)| Some((format!(" AND {clause}"), value?)))
+            .unzip();
+        let sql = format!(
+            "SELECT report, request, pin FROM runs WHERE 1{clauses} ORDER BY number DESC LIMIT {limit}"
+        );
+        let connection = self.connection();
+        let mut query = connection.prepare_cached(&sql)?;
+        Ok(query.query_map(rusqlite::params_from_iter(values), record)?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn latest(&self, filter: &RunFilter) -> Result<Option<RunRecord>> {
+        Ok(self.runs(filter, 1)?.pop())
+    }
+
+    /// The newest run for which `wanted` holds.
+    pub fn find(
+        &self,
+        filter: &RunFilter,
+        mut wanted: impl FnMut(&RunRecord) -> bool,
+    ) -> Result<Option<RunRecord>> {
+        let mut found = None;
+        self.walk(filter, |record| {
+            found = wanted(&record).then_some(record);
+            found.is_none()
+        })?;
+        Ok(found)
+    }
+
+    /// Visits runs, newest first and a page at a time, while `visit` returns true.
+    pub fn walk(&self, filter: &RunFilter, mut visit: impl FnMut(RunRecord) -> bool) -> Result<()> {
+        let mut before = filter.before.map(String::from);
+        loop {
+            let page = self.runs(&RunFilter { before: before.as_deref(), ..filter.clone() }, 16)?;
+            before = page.last().map(|record| record.report.run.clone());
+            if before.is_none() || !page.into_iter().all(&mut visit) {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn events(&self, run: &str) -> Result<Vec<Envelope>> {
+        let connection = self.connection();
+        let mut query =
+            connection.prepare_cached("SELECT seq, run, at, event FROM events WHERE run = ? ORDER BY seq")?;
+        Ok(query.query_map([run], envelope)?.collect::<Result<_, _>>()?)
+    }
+}

@@ -1,0 +1,54 @@
+-- Times are milliseconds since the Unix epoch. `repo` is the canonical path of a work tree.
+
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    repo TEXT NOT NULL,
+    role TEXT NOT NULL,
+    review_type TEXT NOT NULL,
+    status TEXT NOT NULL,
+    batch INTEGER,
+    -- JSON: the options it was started with, what it pinned, and its result so far.
+    request TEXT NOT NULL,
+    pin TEXT NOT NULL,
+    report TEXT NOT NULL
+);
+CREATE INDEX runs_by_repo ON runs (repo, number);
+CREATE INDEX runs_by_status ON runs (status, number);
+
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    run TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    event TEXT NOT NULL
+);
+CREATE INDEX events_by_run ON events (run, seq);
+
+-- Valid answers, by a hash of the snapshot, the prompt and the level.
+CREATE TABLE answers (
+    key TEXT PRIMARY KEY,
+    at INTEGER NOT NULL,
+    answer TEXT NOT NULL
+);
+
+-- By a hash of what makes an engine this engine: its command, its URL, its key.
+CREATE TABLE health (
+    engine TEXT PRIMARY KEY,
+    health TEXT NOT NULL
+);
+
+-- Since when a sticky level has stood in a repository's state.yaml.
+CREATE TABLE sticky (
+    repo TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    level TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (repo, stage)
+);
+
+CREATE TABLE trust (
+    repo TEXT NOT NULL,
+    path TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    PRIMARY KEY (repo, path)
+);
