@@ -25,26 +25,35 @@ impl Checkouts {
     }
 
     /// The readers' checkout. The first to ask makes it, and the others wait.
-    pub async fn shared(&self, snapshot: &Snapshot) -> Result<Checkout> {
-        let name = format!("{}..{}", snapshot.base_tree, snapshot.tree);
+    pub async fn shared(&self, snapshot: &Snapshot, hidden: Option<&'static str>) -> Result<Checkout> {
+        let name = format!("{}..{}/{}", snapshot.base_tree, snapshot.tree, hidden.unwrap_or_default());
         let mut shared = self.shared.lock().await;
         if let Some(checkout) = shared.get(&name) {
             return Ok(checkout.clone());
         }
-        let checkout = self.private(snapshot, &name).await?;
+        let checkout = self.private(snapshot, hidden, &name).await?;
         shared.insert(name, checkout.clone());
         Ok(checkout)
     }
 
-    /// The checkout of this name, as it was left.
-    pub async fn private(&self, snapshot: &Snapshot, name: &str) -> Result<Checkout> {
+    /// The checkout of this name, as it was left. It holds no file whose name is `hidden`.
+    pub async fn private(
+        &self,
+        snapshot: &Snapshot,
+        hidden: Option<&'static str>,
+        name: &str,
+    ) -> Result<Checkout> {
         if !self.store_link.is_symlink() {
             disk::private_dir(self.store_link.parent().unwrap_or(Path::new("/")))?;
             // Another attempt may be making the same link.
             let _ = std::os::unix::fs::symlink(&snapshot.store, &self.store_link);
         }
         let (snapshot, owner) = (snapshot.clone(), format!("{}{name}", self.prefix));
-        blocking(move || snapshot.checkout(&owner)).await
+        blocking(move || match hidden {
+            Some(name) => snapshot.without(name)?.checkout(&owner),
+            None => snapshot.checkout(&owner),
+        })
+        .await
     }
 
     pub async fn release_all(&self) -> Result<()> {

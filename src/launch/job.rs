@@ -104,7 +104,6 @@ impl Job {
         let spawn = || {
             fs::create_dir(self.path(Self::SCRATCH))?;
             for (path, text) in files {
-                fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
                 fs::write(path, text)?;
             }
             fs::write(self.path(Self::PROMPT), stdin)?;

@@ -192,10 +192,11 @@ impl Site {
     }
 
     async fn checkout(&self, attempt: &Attempt) -> Result<Checkout> {
+        let hidden = process::Dialect::of(&attempt.assignment.engine).obeyed_file();
         if attempt.assignment.task.writes() {
-            self.checkouts.private(&attempt.snapshot, &attempt.conversation()).await
+            self.checkouts.private(&attempt.snapshot, hidden, &attempt.conversation()).await
         } else {
-            self.checkouts.shared(&attempt.snapshot).await
+            self.checkouts.shared(&attempt.snapshot, hidden).await
         }
     }
 

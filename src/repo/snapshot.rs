@@ -105,6 +105,20 @@ impl Snapshot {
         Ok(matches)
     }
 
+    /// This snapshot less every file of this name, in any directory and letter case.
+    pub fn without(&self, name: &str) -> Result<Self> {
+        let files = objects::all_files(&self.store, &self.tree)?;
+        let named = |path: &&[u8]| {
+            path.rsplit(|byte| *byte == b'/')
+                .next()
+                .is_some_and(|last| last.eq_ignore_ascii_case(name.as_bytes()))
+        };
+        let scratch = Scratch::new(&self.store)?;
+        scratch.read_tree(&self.tree)?;
+        scratch.remove_entries(files.iter().map(|(_, path)| path.as_slice()).filter(named))?;
+        Ok(Self { tree: scratch.write_tree()?, ..self.clone() })
+    }
+
     /// This snapshot with `patch` applied.
     pub fn with_patch(&self, patch: &str) -> Result<Self> {
         if patch.is_empty() {

@@ -25,14 +25,13 @@ const FIRST_BACKOFF: Millis = 5_000;
 
 fn prepare(request: &Request, invocation: &mut Invocation) {
     // It takes settings, hooks and `.env` from where it starts, so it starts outside the checkout.
-    invocation.cwd = request.places.scratch.join("start");
+    invocation.cwd = request.places.scratch.to_owned();
     let checkout = request.places.checkout.to_string_lossy();
     let policy = request.places.scratch.join("policy.toml");
     invocation.args(["--skip-trust", "--output-format", "stream-json"]);
     invocation.args(["--include-directories", &checkout, "--policy", &policy.to_string_lossy()]);
     invocation.option("--model", request.model);
     invocation.files.push((policy, self::policy(request)));
-    invocation.files.push((invocation.cwd.join(".gemini/settings.json"), "{}".into()));
 
     invocation.set("GEMINI_CLI_NO_RELAUNCH", "true");
     if let Some(url) = request.base_url {

@@ -42,6 +42,11 @@ impl Dialect {
         }
     }
 
+    /// A file that the program obeys wherever it finds it, and that no flag turns off.
+    pub fn obeyed_file(self) -> Option<&'static str> {
+        (self == Self::Gemini).then_some("GEMINI.md")
+    }
+
     fn cli(self) -> Option<&'static Cli> {
         match self {
             Self::Claude => Some(&claude::CLI),
