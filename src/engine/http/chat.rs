@@ -13,6 +13,7 @@ use async_openai::types::chat::{
 use serde_json::{Map, Value};
 
 use super::features::Feature;
+use super::fit::fitted;
 use super::tools::Tool;
 use super::transcript::Entry;
 use super::wire::{self, Ask, Call, Reader, Said, Stop};
@@ -57,7 +58,7 @@ pub fn answer_format(ask: &Ask) -> Option<ResponseFormatJsonSchema> {
         schema,
         strict: Some(false),
     };
-    ask.schema().cloned().map(format)
+    ask.schema().map(|schema| format(fitted(schema, ask.stated_output_tokens.unwrap_or(u64::MAX))))
 }
 
 fn prompt(ask: &Ask) -> Message {

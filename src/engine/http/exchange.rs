@@ -223,6 +223,7 @@ impl Agent<'_> {
             effort: self.assignment.level.effort.as_deref(),
             cache_key: &self.session.prefix[..32],
             output_tokens: output_tokens.try_into().unwrap_or(u32::MAX),
+            stated_output_tokens: self.assignment.engine.max_output_tokens,
         };
         let body = self.endpoint.api.body(&ask).map_err(|error| error.to_string())?;
         let request = self.endpoint.post()?.header("x-assize-agent", &self.assignment.task.agent);

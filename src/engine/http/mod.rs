@@ -11,6 +11,7 @@ mod endpoint;
 mod errors;
 mod exchange;
 mod features;
+mod fit;
 mod responses;
 mod tools;
 mod transcript;

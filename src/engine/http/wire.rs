@@ -63,6 +63,8 @@ pub struct Ask<'a> {
     pub effort: Option<&'a str>,
     pub cache_key: &'a str,
     pub output_tokens: u32,
+    /// The engine's `max_output_tokens`, where a user set it.
+    pub stated_output_tokens: Option<u64>,
 }
 
 impl Ask<'_> {
