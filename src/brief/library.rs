@@ -121,10 +121,6 @@ impl Library {
         }
         text
     }
-
-    pub fn is_guideline(&self, role: &Role, path: &str) -> bool {
-        role.guidelines.iter().any(|name| Path::new(path).ends_with(name))
-    }
 }
 
 fn fixed_prompt(policy: &Policy, role: &str, inspector: &str) -> Result<String> {

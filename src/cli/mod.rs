@@ -1,9 +1,195 @@
-//! The command line.
+//! The command line. Results go to stdout and all else to stderr; exit codes are chosen here.
 
-pub fn main() -> std::process::ExitCode {
-    let args: Vec<_> = std::env::args_os().skip(1).collect();
-    match args.as_slice() {
-        [command, job] if command == "exec" => crate::launch::supervise(job.as_ref()),
-        _ => std::process::ExitCode::SUCCESS,
+mod args;
+mod doctor;
+mod dry_run;
+mod lead;
+mod look;
+mod review;
+mod upkeep;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use self::args::{Cli, Command};
+use crate::base::{Refusal, text};
+use crate::dispatch::Dispatcher;
+use crate::findings::Verdict;
+use crate::pipeline::{Report, Status};
+use crate::repo::Repo;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Fine = 0,
+    NoGo = 1,
+    Refused = 2,
+    Incomplete = 3,
+    Interrupted = 130,
+}
+
+impl Exit {
+    /// `fail_on` is the mildest verdict that fails, by default NO-GO.
+    fn of(report: &Report, fail_on: Option<Verdict>) -> Self {
+        match report.verdict {
+            _ if report.status == Status::Cancelled => Self::Interrupted,
+            Some(Verdict::NoGo) => Self::NoGo,
+            _ if !report.complete => Self::Incomplete,
+            Some(verdict) if verdict >= fail_on.unwrap_or(Verdict::NoGo) => Self::NoGo,
+            _ => Self::Fine,
+        }
     }
+}
+
+/// What every command starts from.
+struct App {
+    /// The directory that `-C` names, else the current one.
+    dir: PathBuf,
+    /// Cancelled by Ctrl-C or SIGTERM, once [`App::catch_signals`] has been called.
+    cancel: CancellationToken,
+}
+
+impl App {
+    fn repo(&self) -> Result<Repo> {
+        Repo::discover(&self.dir)
+    }
+
+    fn open(&self) -> Result<(Repo, Arc<Dispatcher>)> {
+        Ok((self.repo()?, Dispatcher::open()?))
+    }
+
+    /// A path that the user typed, which is relative to `-C` as it is for git.
+    fn path(&self, typed: Option<PathBuf>) -> Option<PathBuf> {
+        typed.map(|path| self.dir.join(path))
+    }
+
+    /// Turns the first Ctrl-C or SIGTERM into a cancellation. A second one leaves at once.
+    ///
+    /// SIGHUP is not caught: when a terminal closes, the agents work on and `resume` adopts them.
+    fn catch_signals(&self) -> Result<()> {
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let cancel = self.cancel.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+                if cancel.is_cancelled() {
+                    std::process::exit(Exit::Interrupted as i32);
+                }
+                cancel.cancel();
+            }
+        });
+        Ok(())
+    }
+}
+
+pub fn main() -> ExitCode {
+    // The supervisor forks, so it starts before any thread does.
+    if let [command, job] = &std::env::args_os().skip(1).collect::<Vec<_>>()[..]
+        && command == "exec"
+    {
+        return crate::launch::supervise(job.as_ref());
+    }
+    let cli = Cli::parse();
+    let cancel = CancellationToken::new();
+    let exit = run(cli, cancel.clone()).unwrap_or_else(|error| {
+        say(&format!(
+            "{} {}",
+            console::style("error:").for_stderr().red().bold(),
+            text::inert(&format!("{error:#}"))
+        ));
+        match error.chain().any(|cause| cause.is::<Refusal>()) {
+            _ if cancel.is_cancelled() => Exit::Interrupted,
+            true => Exit::Refused,
+            false => Exit::Incomplete,
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(cli: Cli, cancel: CancellationToken) -> Result<Exit> {
+    let dir = cli.dir.unwrap_or(".".into());
+    let dir =
+        dir.canonicalize().map_err(|error| Refusal(format!("cannot enter {}: {error}", dir.display())))?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let exit = runtime.block_on(perform(&App { dir, cancel }, cli.command));
+    // A read of the terminal may still be waiting.
+    runtime.shutdown_background();
+    exit
+}
+
+async fn perform(app: &App, command: Command) -> Result<Exit> {
+    log_warnings();
+    match command {
+        Command::Review { role, args } => review::review(app, role, args).await,
+        Command::ReviewSelf(args) => review::review(app, "review-self".into(), args).await,
+        Command::Resume(output) => review::resume(app, output.json).await,
+        Command::Show { which, output } => look::show(app, &which, output.json),
+        Command::Report { which, format } => look::report(app, &which, format),
+        Command::History { role, limit, output } => look::history(app, &role, limit, output.json),
+        Command::Logs { agent, batch, output } => look::logs(app, agent.as_deref(), batch, output.json),
+        Command::Status { all, output } => look::status(app, all, output.json),
+        Command::Cancel { run, output } => upkeep::cancel(app, run, output.json).await,
+        Command::Decide(args) => lead::decide(app, args).await,
+        Command::Override(args) => lead::correct(app, args).await,
+        Command::Fix { config, batch } => lead::fix(app, config, &batch).await,
+        Command::Finish(batch) => lead::finish(app, &batch).await,
+        Command::Init {} => upkeep::init(app),
+        Command::Doctor { role, config, output } => doctor::doctor(app, &role, config, output.json).await,
+        Command::Trust { revoke, config } => upkeep::trust(app, revoke, config),
+        Command::Reset => upkeep::reset(app),
+        Command::Gc { older_than, output } => upkeep::gc(older_than, output.json).await,
+        Command::Completions { shell } => upkeep::completions(shell),
+    }
+}
+
+/// Shows what could not be tidied up. `ASSIZE_LOG` takes a filter for more.
+fn log_warnings() {
+    let filter = tracing_subscriber::EnvFilter::try_from_env("ASSIZE_LOG").unwrap_or("assize=warn".into());
+    let format = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    format.without_time().with_target(false).with_ansi(console::colors_enabled_stderr()).init();
+}
+
+/// Prints a result. A reader that has left, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{}", text.trim_end_matches('\n')) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the result"),
+    }
+}
+
+/// Prints `value` as JSON, or else the text that `human` makes.
+fn print_either<T: serde::Serialize>(json: bool, value: &T, human: impl FnOnce(&T) -> String) -> Result<()> {
+    print(&if json { serde_json::to_string_pretty(value)? } else { human(value) })
+}
+
+/// Tells people something that is no part of the result.
+fn say(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+/// Rows in columns that are as wide as their widest cell.
+fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> = rows
+        .into_iter()
+        .map(|row| row.iter().map(|cell| text::inert(&text::one_line(cell))).collect())
+        .collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, &width)| console::pad_str(cell, width + 2, console::Alignment::Left, None));
+        format!("{}\n", String::from_iter(cells).trim_end())
+    };
+    rows.iter().map(line).collect()
 }

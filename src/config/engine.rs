@@ -57,3 +57,15 @@ pub struct Engine {
     /// Runs on a worker of the fleet, which defines the engine itself.
     pub remote: bool,
 }
+
+impl Engine {
+    /// Whether this process speaks to it over HTTP.
+    pub fn is_http(&self) -> bool {
+        !self.remote && matches!(self.kind, Some(Kind::Openai | Kind::Anthropic | Kind::Subagents))
+    }
+
+    /// Its program and the arguments that the settings give it.
+    pub fn words(&self) -> Vec<String> {
+        self.command.iter().flat_map(Argv::words).chain(self.args.iter().cloned()).collect()
+    }
+}

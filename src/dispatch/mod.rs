@@ -1,1 +1,96 @@
-//! dispatch
+//! Owns runs: performs what the pure core proposes, and emits the events.
+//!
+//! The foreground command, the daemon and the MCP server all use this one dispatcher.
+
+mod batch;
+mod control;
+mod engines;
+mod files;
+mod fix;
+mod prepare;
+mod request;
+mod review;
+mod run;
+mod setup;
+mod slots;
+mod sticky;
+mod trust;
+mod upkeep;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::broadcast;
+
+pub use batch::{Batch, withdraw};
+pub use engines::Engines;
+pub use fix::Fixes;
+pub use prepare::{Prepared, SnapshotCode};
+pub use request::{Call, Request, RunOptions};
+pub use run::Run;
+pub use setup::Setup;
+
+use crate::base::now;
+use crate::pipeline::{Event, Panel, Report};
+use crate::store::{Envelope, RunRecord, Store};
+
+/// How far a viewer may fall behind before it misses events and has to read the journal.
+const BACKLOG: usize = 1024;
+
+pub struct Dispatcher {
+    pub store: Store,
+    events: broadcast::Sender<Arc<Envelope>>,
+    slots: Arc<slots::Slots>,
+}
+
+impl Dispatcher {
+    pub fn open() -> Result<Arc<Self>> {
+        let store = Store::open(&Store::default_dir()?)?;
+        Ok(Arc::new(Self { store, events: broadcast::channel(BACKLOG).0, slots: Arc::default() }))
+    }
+
+    /// The events of this process's runs, from now on. A slow viewer never slows a run.
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Envelope>> {
+        self.events.subscribe()
+    }
+
+    /// Journals events, together with the run's record if given, and then shows them.
+    pub fn commit(&self, run: &str, record: Option<&RunRecord>, events: &[Event]) -> Result<()> {
+        for envelope in blocking(|| self.store.commit(run, record, events))? {
+            let _ = self.events.send(Arc::new(envelope));
+        }
+        Ok(())
+    }
+
+    /// Shows an event without journalling it.
+    fn show(&self, run: &str, event: Event) {
+        let _ = self.events.send(Arc::new(Envelope { seq: None, run: run.to_owned(), at_ms: now(), event }));
+    }
+
+    fn notice(&self, run: &str, text: String) {
+        self.show(run, Event::Notice { text });
+    }
+
+    pub fn panel(&self, run: &str) -> Result<Panel> {
+        Ok(Panel::replay(self.store.events(run)?.iter().map(|envelope| &envelope.event)))
+    }
+
+    /// A run's report, with what the journal has of one that is still under way.
+    pub fn report(&self, record: RunRecord) -> Result<Report> {
+        let mut report = record.report;
+        if report.status.is_underway() {
+            self.panel(&report.run)?.describe(&mut report);
+        }
+        Ok(report)
+    }
+}
+
+/// A new run's id. Ids sort by time.
+pub fn new_run_id() -> String {
+    format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u32(..))
+}
+
+/// Runs git, SQLite or file work without holding up the other tasks of this thread.
+pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    tokio::task::block_in_place(work)
+}

@@ -29,6 +29,13 @@ impl Dismissal {
         format!("{review_type} B{batch}/{issue}")
     }
 
+    /// The review type, batch and issue that [`Dismissal::source_of`] wrote.
+    pub fn origin(&self) -> Option<(&str, u32, &str)> {
+        let (review_type, rest) = self.source.split_once(" B")?;
+        let (batch, issue) = rest.split_once('/')?;
+        Some((review_type, batch.parse().ok()?, issue))
+    }
+
     pub fn new(issue: &Issue, decision: Decision, reason: &str, source: String, created_at: String) -> Self {
         let finding = &issue.finding;
         let path = issue.cited.code.as_ref().map(|code| format!("{}:{}", code.path, code.line));

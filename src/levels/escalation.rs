@@ -158,15 +158,17 @@ impl Situation<'_> {
 
     /// With no other engine left, a rate limit is waited out. A used-up quota is not.
     fn wait(&self) -> Option<Next> {
-        let is_limit = |failure: &Failure| failure.cause.is_transient() && failure.retry_at.is_some();
-        let limited = self.tried.iter().rev().find(|tried| is_limit(tried.failure)).map(|tried| tried.level);
+        let limited =
+            self.tried.iter().rev().find(|tried| tried.failure.passes_by_itself()).map(|tried| tried.level);
         let untried = std::iter::once(&self.start.level).chain(self.chain.all()).filter(|level| {
             self.times_on(level) == 0 && self.tried.is_empty() && self.prompt_tokens <= level.context_tokens
         });
         let mut levels =
             limited.into_iter().chain(untried).filter(|l| self.times_on(l) < MOST_ATTEMPTS_PER_LEVEL);
         levels.find_map(|level| match (self.availability)(level) {
-            Availability::Cooling { until, failure } if is_limit(&failure) && until <= self.deadline => {
+            Availability::Cooling { until, failure }
+                if failure.passes_by_itself() && until <= self.deadline =>
+            {
                 Some(Next::WaitUntil(until))
             }
             Availability::Ready if limited == Some(level) && self.now <= self.deadline => {

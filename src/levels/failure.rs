@@ -76,6 +76,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// A short limit whose end the engine has stated, and which is therefore worth waiting out.
+    pub fn passes_by_itself(&self) -> bool {
+        self.cause.is_transient() && self.retry_at.is_some()
+    }
+
     pub fn new(cause: Cause, reason: impl Into<String>) -> Self {
         Self { cause, reason: reason.into(), retry_at: None, retried: false }
     }

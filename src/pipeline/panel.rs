@@ -26,6 +26,8 @@ pub trait World {
     fn availability(&self, level: &Level) -> Availability;
     /// An earlier answer to the task with this key, when `level` was asked for.
     fn cached(&self, key: &str, level: &Level) -> Option<CachedAnswer>;
+    /// Whether the caller has this agent's task at hand. An interrupted fixer's may no longer be wanted.
+    fn has_task(&self, agent: &str) -> bool;
     /// Claims room for an attempt, unless the engine is at its limit.
     fn take_slot(&mut self, agent: &str, level: &Level) -> Option<Mode>;
 }
@@ -162,7 +164,7 @@ impl Panel {
         let mut full_stages = BTreeSet::new();
         for agent in self.waiting.iter().map(|&index| &self.agents[index]) {
             let (name, is_new) = (&agent.ask.agent, agent.current().is_empty());
-            if is_new && full_stages.contains(&agent.ask.stage) {
+            if (is_new && full_stages.contains(&agent.ask.stage)) || !world.has_task(name) {
                 continue;
             }
             let (next, patient) = self.next(agent, rules, world);
@@ -208,6 +210,29 @@ impl Panel {
         let patient =
             matches!(&next, Next::Run(level) | Next::LastResort(level) if situation.is_only_engine(level));
         (next, patient)
+    }
+
+    /// The level on which an agent of `stage` would start now.
+    pub fn first_level(
+        stage: Stage,
+        rules: &Rules,
+        availability: &dyn Fn(&Level) -> Availability,
+    ) -> Option<Level> {
+        let (chain, start, failed_engines) = (&rules.chain, &rules.starts[&stage], &BTreeMap::new());
+        let situation = Situation {
+            chain,
+            start,
+            tried: &[],
+            failed_engines,
+            availability,
+            prompt_tokens: 0,
+            now: 0,
+            deadline: 0,
+        };
+        match situation.next() {
+            Next::Run(level) | Next::LastResort(level) => Some(level),
+            Next::WaitUntil(_) | Next::GiveUp => None,
+        }
     }
 
     pub fn usage(&self) -> Usage {

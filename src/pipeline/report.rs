@@ -160,6 +160,13 @@ pub struct Report {
 }
 
 impl Report {
+    /// Adds a warning, unless it is there already.
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
     /// Works out counts, verdict and disposition from the docket as it now stands.
     pub fn recount(&mut self) {
         self.counts = self.docket.counts();

@@ -76,6 +76,10 @@ impl World for Machine {
         None
     }
 
+    fn has_task(&self, _: &str) -> bool {
+        true
+    }
+
     fn take_slot(&mut self, _: &str, _: &Level) -> Option<Mode> {
         self.taken += 1;
         (self.watched.len() + self.taken <= self.slots).then_some(Mode::Background)

@@ -26,7 +26,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::base::refuse;
-pub use change::{ChangedFile, DiffLine, Hunk};
+#[cfg(test)]
+pub use change::DiffLine;
+pub use change::{ChangedFile, Hunk};
 pub use checkout::{Checkout, release_checkouts};
 use git::Git;
 pub use history::Range;

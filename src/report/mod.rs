@@ -5,6 +5,7 @@ mod github;
 mod html;
 mod markdown;
 mod outline;
+pub mod progress;
 mod rdjson;
 mod sarif;
 pub mod terminal;

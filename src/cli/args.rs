@@ -1,0 +1,344 @@
+//! The commands and their flags. Their comments are the help text and the command reference.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+
+use crate::dispatch::RunOptions;
+use crate::findings::{Choice, Class, Severity};
+use crate::launch::Placement;
+use crate::levels::Pick;
+use crate::pipeline::Stage;
+use crate::report::Format;
+
+/// Has a panel of LLM agents review a git repository
+#[derive(Parser)]
+#[command(name = "assize", version, max_term_width = 110)]
+pub struct Cli {
+    /// Run as if started in DIR
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Review the branch since its merge base, with uncommitted and untracked files
+    Review {
+        /// The kind of review
+        #[arg(long, default_value = "review", value_parser = lower_case)]
+        role: String,
+        #[command(flatten)]
+        args: ReviewArgs,
+    },
+    /// Review sync-sdd's framework: the same as `review --role review-self`
+    ReviewSelf(ReviewArgs),
+    /// Continue this repository's interrupted run, with the options it had
+    Resume(Output),
+    /// Show a batch's verdict
+    Show {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print a batch in a format for CI or a browser
+    Report {
+        #[command(flatten)]
+        which: Which,
+        /// What to print
+        #[arg(long, default_value = "markdown", ignore_case = true)]
+        format: Format,
+    },
+    /// List the batches, newest first
+    History {
+        /// Only this role's
+        #[arg(long, value_parser = lower_case)]
+        role: Option<String>,
+        /// How many at most
+        #[arg(long, short = 'n', default_value_t = 50, value_name = "N")]
+        limit: usize,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print what the agents of the latest run did
+    Logs {
+        /// Only the agents whose names hold this
+        agent: Option<String>,
+        /// Those of this batch
+        #[arg(long, value_name = "N", value_parser = batch_number)]
+        batch: Option<u32>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// List the runs that are queued, running, interrupted or held
+    Status {
+        /// Those of every repository
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Stop a run and its agents
+    Cancel {
+        /// The run's id [default: this repository's runs]
+        run: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Record decisions on the latest batch; asks for each when given none
+    Decide(DecideArgs),
+    /// Correct the auditor on one issue of the latest batch
+    Override(OverrideArgs),
+    /// Fix the approved issues of the latest batch in the work tree
+    Fix {
+        /// Settings in place of those that the review was given
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+        #[command(flatten)]
+        batch: LatestBatch,
+    },
+    /// Archive a held batch
+    Finish(LatestBatch),
+    /// Prepare the repository's home, so that settings and decisions can be committed
+    Init {},
+    /// Say which levels work, and why the others do not
+    Doctor {
+        /// The role whose settings are checked
+        #[arg(long, default_value = "review", value_parser = lower_case)]
+        role: String,
+        /// Settings on top of the repository's
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Let the repository's settings run programs and direct keys, as long as they stay as they are
+    Trust {
+        /// Take the trust back
+        #[arg(long)]
+        revoke: bool,
+        /// Also pin the repository's files that this config's commands name
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
+    /// Forget this repository's sticky levels, and every engine's cooldown
+    Reset,
+    /// Remove old logs, cached answers and snapshots; batches stay
+    Gc {
+        /// How old they must be
+        #[arg(long, default_value_t = 30, value_name = "DAYS")]
+        older_than: u32,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Which {
+    /// A batch, such as 3 or B3, or a run's id [default: the latest batch]
+    pub batch: Option<String>,
+    /// Among this role's batches
+    #[arg(long, value_parser = lower_case)]
+    pub role: Option<String>,
+}
+
+#[derive(Args)]
+pub struct LatestBatch {
+    /// The latest batch of this role
+    #[arg(long, value_parser = lower_case)]
+    pub role: Option<String>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailOn {
+    NoGo,
+    Conditional,
+}
+
+#[derive(Args)]
+pub struct ReviewArgs {
+    /// Review only these files, directories or globs
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Compare the work tree with REV [default: the merge base with the default branch, else HEAD]
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
+    /// Review only what changed since the last complete batch, and carry its open findings forward
+    #[arg(long)]
+    pub since_last: bool,
+    /// Leave the batch in active/ for decide, fix and finish
+    #[arg(long)]
+    pub hold: bool,
+    /// Show the files, agents and estimated cost, and call no model
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The mildest verdict that exits with 1
+    #[arg(long, default_value = "no-go", ignore_case = true, value_name = "VERDICT")]
+    pub fail_on: FailOn,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub picks: PickArgs,
+}
+
+/// The flags of every command that calls on agents.
+#[derive(Args)]
+pub struct RunArgs {
+    /// Settings on top of the repository's
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Read settings, prompts, guidelines and decisions from REV
+    #[arg(long, value_name = "REV")]
+    policy_from: Option<String>,
+    /// Use no cached answer
+    #[arg(long)]
+    fresh: bool,
+    /// Where agents that are programs run
+    #[arg(long, default_value = "auto", ignore_case = true)]
+    mode: Placement,
+    /// The time that one attempt may take
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=2_592_000))]
+    timeout: Option<u64>,
+    /// Stop before the run has used more tokens
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// Stop before the run has cost more
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_cost: Option<f64>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where a stage starts")]
+pub struct PickArgs {
+    /// The briefer's engine
+    #[arg(long, value_name = "ENGINE")]
+    briefer_engine: Option<String>,
+    /// The briefer's model
+    #[arg(long, value_name = "MODEL")]
+    briefer_model: Option<String>,
+    /// The briefer's effort
+    #[arg(long, value_name = "EFFORT", value_parser = lower_case)]
+    briefer_effort: Option<String>,
+    /// The inspectors' engine
+    #[arg(long, visible_alias = "inspector-engine", value_name = "ENGINE")]
+    inspectors_engine: Option<String>,
+    /// The inspectors' model
+    #[arg(long, visible_alias = "inspector-model", value_name = "MODEL")]
+    inspectors_model: Option<String>,
+    /// The inspectors' effort
+    #[arg(long, visible_alias = "inspector-effort", value_name = "EFFORT", value_parser = lower_case)]
+    inspectors_effort: Option<String>,
+    /// The auditor's engine
+    #[arg(long, value_name = "ENGINE")]
+    auditor_engine: Option<String>,
+    /// The auditor's model
+    #[arg(long, value_name = "MODEL")]
+    auditor_model: Option<String>,
+    /// The auditor's effort
+    #[arg(long, value_name = "EFFORT", value_parser = lower_case)]
+    auditor_effort: Option<String>,
+}
+
+#[derive(Args)]
+pub struct DecideArgs {
+    /// Such as A1=approve, A2=reject or A3=defer. A2=withdraw takes a decision back, and so does the id
+    /// of an entry in dismissed.yaml
+    #[arg(value_name = "ID=DECISION", value_parser = decision)]
+    pub decisions: Vec<(String, Choice)>,
+    /// Why; later reviews show it to the auditor
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    #[command(flatten)]
+    pub batch: LatestBatch,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("action").required(true).multiple(true)))]
+pub struct OverrideArgs {
+    /// The issue, such as A1
+    pub id: String,
+    /// Rule it out
+    #[arg(long, group = "action", conflicts_with_all = ["severity", "class"])]
+    pub eliminate: bool,
+    /// Give it this lower severity: H, M or L
+    #[arg(long, group = "action", value_name = "S")]
+    pub severity: Option<Severity>,
+    /// Give it this class: A is fixed without asking, B needs a decision
+    #[arg(long, group = "action", value_name = "A|B", value_parser = class)]
+    pub class: Option<Class>,
+    /// Why
+    #[arg(long, value_name = "TEXT")]
+    pub reason: String,
+    #[command(flatten)]
+    pub batch: LatestBatch,
+}
+
+impl RunArgs {
+    pub(super) fn options(self, app: &super::App) -> RunOptions {
+        RunOptions {
+            config: app.path(self.config),
+            policy_from: self.policy_from,
+            fresh: self.fresh,
+            placement: self.mode,
+            timeout_secs: self.timeout,
+            picks: Default::default(),
+            max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
+        }
+    }
+}
+
+impl PickArgs {
+    pub fn picks(self) -> std::collections::BTreeMap<Stage, Pick> {
+        let pick = |engine, model, effort| Pick { engine, model, effort };
+        let picks = [
+            (Stage::Briefer, pick(self.briefer_engine, self.briefer_model, self.briefer_effort)),
+            (Stage::Inspectors, pick(self.inspectors_engine, self.inspectors_model, self.inspectors_effort)),
+            (Stage::Auditor, pick(self.auditor_engine, self.auditor_model, self.auditor_effort)),
+        ];
+        picks.into_iter().filter(|(_, pick)| !pick.is_empty()).collect()
+    }
+}
+
+fn lower_case(text: &str) -> Result<String, String> {
+    Ok(text.trim().to_lowercase())
+}
+
+pub fn batch_number(text: &str) -> Result<u32, String> {
+    text.trim_start_matches(['B', 'b']).parse().map_err(|_| "expected a batch such as 3 or B3".into())
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    let amount = text.trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount >= 0.0)
+        .ok_or("expected an amount such as 0.50".into())
+}
+
+fn class(text: &str) -> Result<Class, String> {
+    serde_json::from_value(text.to_uppercase().into()).map_err(|_| "expected A or B".into())
+}
+
+fn decision(text: &str) -> Result<(String, Choice), String> {
+    let (id, choice) = text.split_once('=').ok_or("expected an id and a decision, such as A1=approve")?;
+    Ok((id.trim().to_owned(), choice.parse()?))
+}

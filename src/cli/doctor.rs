@@ -1,0 +1,102 @@
+//! `doctor`: which levels work, and why the others do not. It calls no model.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{App, Exit, print_either, table};
+use crate::base::{now, text};
+use crate::dispatch::{Dispatcher, Engines, RunOptions, Setup};
+use crate::engine::{http, process};
+use crate::levels::Level;
+use crate::pipeline::{Panel, Stage};
+use crate::repo::Repo;
+
+#[derive(Serialize)]
+struct Diagnosis {
+    levels: Vec<Checked>,
+    /// The level on which each stage would start; null where none works.
+    stages: BTreeMap<Stage, Option<String>>,
+    state_dir: PathBuf,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Checked {
+    level: String,
+    engine: String,
+    model: Option<String>,
+    available: bool,
+    /// The engine's version, or why the level does not work.
+    detail: String,
+}
+
+async fn check(engines: &Engines, level: &Level) -> Result<String, String> {
+    if let Some(obstacle) = engines.availability(level, now()).obstacle() {
+        return Err(obstacle);
+    }
+    match engines.engine(level) {
+        engine if engine.is_http() => http::probe(&engine, level).await.map(|()| String::new()),
+        engine => process::probe(&engine).await,
+    }
+}
+
+pub async fn doctor(app: &App, role_name: &str, config: Option<PathBuf>, json: bool) -> Result<Exit> {
+    let dispatcher = Dispatcher::open()?;
+    let mut warnings = Vec::new();
+    // The user's own engines can be checked from anywhere.
+    let repo = app.repo().unwrap_or_else(|error| {
+        warnings.push(format!("{error:#}"));
+        Repo { root: dispatcher.store.dir.clone() }
+    });
+    let setup = Setup::load(
+        &dispatcher.store,
+        repo,
+        &RunOptions { config: app.path(config), ..RunOptions::default() },
+    )?;
+    let role = setup.settings.role(role_name)?;
+    let stages = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
+    let mut rules = setup.rules(role_name, &role, &stages)?;
+    warnings.extend(setup.start_on_sticky_levels(&dispatcher.store, role_name, &mut rules));
+    warnings.extend(setup.settings.warnings.iter().cloned().chain(setup.trust_notice()));
+    let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
+
+    let levels: indexmap::IndexMap<_, _> = rules.chain.all().map(|level| (&level.name, level)).collect();
+    let results = futures::future::join_all(levels.values().map(|level| check(&engines, level))).await;
+    let checked = levels.values().zip(results).map(|(level, result)| Checked {
+        level: level.name.clone(),
+        engine: level.engine.clone(),
+        model: level.model.clone(),
+        available: result.is_ok(),
+        detail: setup.secrets.redact(&result.unwrap_or_else(|obstacle| obstacle)),
+    });
+    let first = |stage| Panel::first_level(stage, &rules, &|level| engines.availability(level, now()));
+    let diagnosis = Diagnosis {
+        levels: checked.collect(),
+        stages: stages
+            .map(|stage| (stage, first(stage).map(|level| format!("{} {}", level.name, level.engine))))
+            .into(),
+        state_dir: dispatcher.store.dir.clone(),
+        warnings,
+    };
+    print_either(json, &diagnosis, describe)?;
+    Ok(if diagnosis.levels.iter().any(|level| level.available) { Exit::Fine } else { Exit::Refused })
+}
+
+fn describe(diagnosis: &Diagnosis) -> String {
+    let levels = table(diagnosis.levels.iter().map(|level| {
+        let state = if level.available { "works" } else { "no" };
+        let model = level.model.clone().unwrap_or("(default)".into());
+        vec![level.level.clone(), level.engine.clone(), model, state.into(), level.detail.clone()]
+    }));
+    let stages = table(diagnosis.stages.iter().map(|(stage, level)| {
+        vec![
+            stage.to_string(),
+            level.as_ref().map_or("has no level to start on".into(), |level| format!("starts on {level}")),
+        ]
+    }));
+    let warnings: String = diagnosis.warnings.iter().map(|warning| format!("\nwarning: {warning}")).collect();
+    text::inert(&format!("{levels}\n{stages}\nState is kept in {}.{warnings}", diagnosis.state_dir.display()))
+}

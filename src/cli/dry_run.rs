@@ -1,0 +1,129 @@
+//! `review --dry-run`: what a review would read, who would read it, and about what that would cost.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Exit, print_either, say, table};
+use crate::base::{now, text};
+use crate::dispatch::{Dispatcher, Prepared, Request};
+use crate::levels::{Level, Usage};
+use crate::pipeline::review::Review;
+use crate::pipeline::{Coverage, Panel, Stage};
+
+/// What an answer is taken to hold. Real ones in sync-sdd's batches have 3 to 16 KB.
+const ANSWER_TOKENS: u64 = 2_500;
+
+#[derive(Serialize)]
+struct Forecast {
+    role: String,
+    base: Option<String>,
+    coverage: Coverage,
+    agents: Vec<Planned>,
+    /// The briefer and the fixed inspectors, with one request each.
+    estimate: Usage,
+    /// The same with every dynamic inspector and the auditor.
+    estimate_with_all_agents: Usage,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Planned {
+    name: String,
+    stage: Stage,
+    /// Null where no level is available.
+    level: Option<String>,
+    engine: Option<String>,
+    model: Option<String>,
+    prompt_tokens: u64,
+    cached: bool,
+}
+
+fn estimate(level: Option<&Level>, input_tokens: u64) -> Usage {
+    let usage = Usage { input_tokens, output_tokens: ANSWER_TOKENS, ..Usage::default() };
+    Usage { cost_usd: level.and_then(|level| level.price).map(|price| price.cost(&usage)), ..usage }
+}
+
+pub async fn dry_run(dispatcher: &Dispatcher, request: &Request, json: bool) -> Result<Exit> {
+    let prepared = dispatcher.prepare(request, None).await?;
+    let Prepared { brief, code, engines, rules, role, report, setup, .. } = &prepared;
+    setup.trust_notice().into_iter().for_each(|notice| say(&text::inert(&notice)));
+    let level_of = |stage| Panel::first_level(stage, rules, &|level| engines.availability(level, now()));
+
+    let mut review = Review::new(&brief.plan, &brief.library.memory, code.checker(brief));
+    let mut checker = code.checker(brief);
+    let (mut agents, mut least) = (Vec::new(), Usage::FREE);
+    for seat in review.advance(&Panel::default()) {
+        let task = brief.task(seat, &mut checker);
+        let (level, cached) = (level_of(task.stage), dispatcher.is_cached(&prepared, &task)?);
+        least = least + if cached { Usage::FREE } else { estimate(level.as_ref(), task.prompt.tokens()) };
+        let (level, engine, model) =
+            level.map_or((None, None, None), |l| (Some(l.name), Some(l.engine), l.model));
+        let prompt_tokens = task.prompt.tokens();
+        agents.push(Planned {
+            name: task.agent,
+            stage: task.stage,
+            level,
+            engine,
+            model,
+            prompt_tokens,
+            cached,
+        });
+    }
+    let one_inspector =
+        agents.iter().filter(|agent| agent.stage == Stage::Inspectors).step_by(brief.plan.fixed.len());
+    let sizes: Vec<_> = one_inspector.map(|agent| agent.prompt_tokens).collect();
+    let (inspectors, auditor) = (level_of(Stage::Inspectors), level_of(Stage::Auditor));
+    let dynamic = (0..role.dynamic.max).flat_map(|_| &sizes).map(|&size| estimate(inspectors.as_ref(), size));
+    let audit = sizes
+        .first()
+        .map(|size| estimate(auditor.as_ref(), size + ANSWER_TOKENS * brief.plan.fixed.len() as u64));
+
+    let reviewed: indexmap::IndexSet<_> = brief.plan.shards.iter().flatten().cloned().collect();
+    let mut warnings = report.warnings.clone();
+    warnings.extend(engines.require_one(rules, now()).err().map(|error| error.to_string()));
+    let forecast = Forecast {
+        role: request.role.clone(),
+        base: report.base.clone(),
+        coverage: Coverage { reviewed: Vec::from_iter(reviewed), skipped: brief.plan.skipped.clone() },
+        estimate_with_all_agents: least + dynamic.chain(audit).sum(),
+        estimate: least,
+        agents,
+        warnings,
+    };
+    print_either(json, &forecast, |forecast| describe(forecast, &role.no_changes_message, role.dynamic.max))?;
+    Ok(Exit::Fine)
+}
+
+fn describe(forecast: &Forecast, no_changes: &str, most_dynamic: usize) -> String {
+    let Coverage { reviewed, skipped } = &forecast.coverage;
+    let reviewed = reviewed.iter().map(|path| vec!["review".into(), path.clone()]);
+    let files =
+        table(reviewed.chain(
+            skipped.iter().map(|file| vec!["skip".into(), format!("{} ({})", file.path, file.reason)]),
+        ));
+    let warnings: String =
+        forecast.warnings.iter().map(|warning| format!("\nwarning: {}", text::inert(warning))).collect();
+    if forecast.agents.is_empty() {
+        return format!("{files}{}{warnings}", text::inert(no_changes));
+    }
+    let agents = table(forecast.agents.iter().map(|agent| {
+        let place = [&agent.level, &agent.engine, &agent.model]
+            .map(|part| part.clone().unwrap_or_default())
+            .join(" ");
+        let place = if agent.level.is_some() { place } else { "no level is available".into() };
+        let size =
+            if agent.cached { "cached".into() } else { format!("about {} tokens", agent.prompt_tokens) };
+        vec![agent.name.clone(), place, size]
+    }));
+    let (least, most) = (&forecast.estimate, &forecast.estimate_with_all_agents);
+    let cost = match least.cost_usd.zip(most.cost_usd) {
+        Some((least, most)) => format!("${least:.2} to ${most:.2}"),
+        None => "cost unknown (give the levels a `price`)".into(),
+    };
+    format!(
+        "{files}\n{agents}then up to {most_dynamic} dynamic inspectors and, if there are findings, the auditor\n\n\
+         Estimate: {} to {} tokens, {cost}. Files that agents read add to it.{warnings}",
+        least.tokens(),
+        most.tokens()
+    )
+}

@@ -1,0 +1,218 @@
+//! `show`, `report`, `history`, `logs` and `status`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::args::{Which, batch_number};
+use super::{App, Exit, print, print_either, table};
+use crate::base::{disk, now, refuse, stamp, text};
+use crate::dispatch::{RunOptions, Setup};
+use crate::pipeline::{AgentStatus, Outcome, Report, Status};
+use crate::report::{self, Format, terminal};
+use crate::store::RunFilter;
+
+const MOST_LOG_BYTES: u64 = 64 << 20;
+
+fn find(app: &App, which: &Which) -> Result<Report> {
+    let (repo, dispatcher) = app.open()?;
+    let role = which.role.as_deref();
+    let Some(wanted) = &which.batch else {
+        return dispatcher.report(dispatcher.latest_batch(&repo.root, role)?);
+    };
+    let record = match batch_number(wanted) {
+        Ok(batch) => dispatcher.store.latest(&RunFilter {
+            repo: Some(&repo.root),
+            role,
+            batch: Some(batch),
+            ..RunFilter::default()
+        })?,
+        Err(_) => dispatcher.store.run(wanted)?,
+    };
+    match record {
+        Some(record) => dispatcher.report(record),
+        None => refuse!(
+            "the journal of this machine has no batch or run {wanted}; `assize history` lists the batches and their directories"
+        ),
+    }
+}
+
+pub fn show(app: &App, which: &Which, json: bool) -> Result<Exit> {
+    print_either(json, &find(app, which)?, terminal::verdict).map(|()| Exit::Fine)
+}
+
+pub fn report(app: &App, which: &Which, format: Format) -> Result<Exit> {
+    print(&report::render(format, &find(app, which)?)?).map(|()| Exit::Fine)
+}
+
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    entry: crate::project::Batch,
+    #[serde(rename = "type")]
+    review_type: String,
+    dir: String,
+}
+
+/// From the indexes in the repository, so batches of other machines and of sync-sdd's skill are there too.
+pub fn history(app: &App, role: &Option<String>, limit: usize, json: bool) -> Result<Exit> {
+    let (repo, dispatcher) = app.open()?;
+    let setup = Setup::load(&dispatcher.store, repo, &RunOptions::default())?;
+    let mut types = BTreeSet::new();
+    match role {
+        Some(role) => types.extend(setup.settings.role(role)?.review_type),
+        None => {
+            let scopes =
+                std::fs::read_dir(setup.home().path("project/reviews")?).into_iter().flatten().flatten();
+            types.extend(
+                scopes
+                    .filter(|entry| entry.path().is_dir())
+                    .filter_map(|entry| entry.file_name().into_string().ok()),
+            );
+        }
+    }
+    let mut batches = Vec::new();
+    for review_type in types {
+        let scope = setup.home().scope(&review_type);
+        let index = scope.index();
+        index.problem.iter().for_each(|problem| super::say(&text::inert(&format!("warning: {problem}"))));
+        let listed = |entry: crate::project::Batch| Listed {
+            dir: scope.relative(Some(entry.seq)),
+            review_type: review_type.clone(),
+            entry,
+        };
+        batches.extend(index.batches().into_iter().take(limit).map(listed));
+    }
+    batches.sort_by(|a, b| b.entry.date.cmp(&a.entry.date));
+    batches.truncate(limit);
+    print_either(json, &batches, |batches| {
+        let row = |Listed { entry, dir, .. }: &Listed| {
+            let counts =
+                Some(entry.counts).map(|n| format!("C {} H {} M {} L {} FP {}", n.c, n.h, n.m, n.l, n.fp));
+            let cells = [
+                entry.date.clone(),
+                entry.verdict.clone().or(Some("failed".into())),
+                counts,
+                entry.disposition.clone(),
+            ];
+            [vec![format!("B{}", entry.seq)], cells.map(Option::unwrap_or_default).into(), vec![dir.clone()]]
+                .concat()
+        };
+        if batches.is_empty() { "No batches yet.".into() } else { table(batches.iter().map(row)) }
+    })?;
+    Ok(Exit::Fine)
+}
+
+#[derive(Serialize)]
+struct Log {
+    agent: String,
+    attempt: usize,
+    level: String,
+    outcome: Outcome,
+    /// Null for an attempt that is running, was cached, or whose log `gc` has removed.
+    log: Option<String>,
+}
+
+pub fn logs(app: &App, wanted: Option<&str>, batch: Option<u32>, json: bool) -> Result<Exit> {
+    let (repo, dispatcher) = app.open()?;
+    let Some(record) =
+        dispatcher.store.latest(&RunFilter { repo: Some(&repo.root), batch, ..RunFilter::default() })?
+    else {
+        refuse!("there is no such run in this repository; `assize history` lists its batches");
+    };
+    let report = dispatcher.report(record)?;
+    let mut logs = Vec::new();
+    for agent in report.agents.iter().filter(|agent| agent.name.contains(wanted.unwrap_or(""))) {
+        for (attempt, ran) in (1..).zip(&agent.attempts) {
+            let log =
+                disk::read_text(&dispatcher.log_path(&report.run, &agent.name, attempt), MOST_LOG_BYTES)?;
+            logs.push(Log {
+                agent: agent.name.clone(),
+                attempt,
+                level: ran.level.clone(),
+                outcome: ran.outcome,
+                log,
+            });
+        }
+    }
+    if let Some(wanted) = wanted.filter(|_| logs.is_empty()) {
+        let names: Vec<_> = report.agents.iter().map(|agent| agent.name.as_str()).collect();
+        refuse!("no agent's name holds {wanted}; the run {} has: {}", report.run, names.join(", "));
+    }
+    print_either(json, &logs, |logs| {
+        let section = |Log { agent, attempt, level, outcome, log }: &Log| {
+            let title = console::style(format!(
+                "== {agent}, attempt {attempt} on {level}: {}",
+                text::name_of(outcome)
+            ))
+            .bold();
+            format!("{title}\n{}\n", text::inert(log.as_deref().unwrap_or("")))
+        };
+        logs.iter().map(section).collect()
+    })?;
+    Ok(Exit::Fine)
+}
+
+#[derive(Serialize)]
+struct Overview {
+    runs: Vec<OpenRun>,
+}
+
+#[derive(Serialize)]
+struct OpenRun {
+    #[serde(flatten)]
+    report: Report,
+    /// It is marked as running, and no process carries it out.
+    interrupted: bool,
+}
+
+pub fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
+    let dispatcher = crate::dispatch::Dispatcher::open()?;
+    // Outside a repository there is nothing to narrow it to.
+    let repo = app.repo().ok().filter(|_| !all).map(|repo| repo.root);
+    let statuses = [Status::Queued, Status::Running, Status::AwaitingDecisions];
+    let mut runs = Vec::new();
+    for record in dispatcher
+        .store
+        .runs(&RunFilter { repo: repo.as_deref(), statuses: &statuses, ..RunFilter::default() }, u32::MAX)?
+    {
+        let interrupted = record.report.status == Status::Running && !dispatcher.is_live(&record.report.run);
+        runs.push(OpenRun { report: dispatcher.report(record)?, interrupted });
+    }
+    print_either(json, &Overview { runs }, |Overview { runs }| {
+        if runs.is_empty() { "No run is under way.".into() } else { runs.iter().map(describe).collect() }
+    })?;
+    Ok(Exit::Fine)
+}
+
+fn describe(OpenRun { report, interrupted }: &OpenRun) -> String {
+    let state = match report.status {
+        _ if *interrupted => "interrupted; `assize resume` continues it".into(),
+        Status::AwaitingDecisions => "held for `assize decide`, `fix` and `finish`".into(),
+        status => text::name_of(&status),
+    };
+    let batch = report.batch.map(|batch| format!(" B{batch}")).unwrap_or_default();
+    let repo = text::inert(&report.repo.to_string_lossy());
+    let agents = report.agents.iter().filter(|_| report.status == Status::Running).map(|agent| {
+        let (state, place) = match agent.attempts.last() {
+            Some(last) if last.outcome == Outcome::Running => (
+                format!("running for {} s", (now() - last.started_at_ms) / 1000),
+                format!("{} {}", last.level, last.engine),
+            ),
+            _ if agent.status == AgentStatus::Running => ("waiting".into(), String::new()),
+            last => (
+                text::name_of(&agent.status).replace('_', " "),
+                last.map(|l| format!("{} {}", l.level, l.engine)).unwrap_or_default(),
+            ),
+        };
+        vec![String::new(), agent.name.clone(), place, state]
+    });
+    format!(
+        "{} {}{batch} in {repo}, since {}: {state}\n{}",
+        report.run,
+        report.role,
+        stamp(report.started_at_ms),
+        table(agents)
+    )
+}

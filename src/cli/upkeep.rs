@@ -1,0 +1,103 @@
+//! `init`, `trust`, `reset`, `cancel`, `gc` and `completions`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use serde_json::json;
+
+use super::args::Cli;
+use super::{App, Exit, print, print_either};
+use crate::base::{now, refuse, text};
+use crate::dispatch::Dispatcher;
+use crate::pipeline::Status;
+use crate::project::Home;
+use crate::store::RunFilter;
+
+pub fn init(app: &App) -> Result<Exit> {
+    let home = Home::of(&app.repo()?.root);
+    let written: String = home.init()?.iter().map(|file| format!("wrote {file}\n")).collect();
+    print(&format!(
+        "{written}{0}/settings/ and {0}/session/dismissed.yaml can be committed. `assize doctor` checks your engines.",
+        home.name
+    ))?;
+    Ok(Exit::Fine)
+}
+
+pub fn trust(app: &App, revoke: bool, config: Option<PathBuf>) -> Result<Exit> {
+    let (repo, dispatcher) = app.open()?;
+    if revoke {
+        dispatcher.store.set_trusted(&repo.root, &[])?;
+        return print("Nothing in this repository is trusted.").map(|()| Exit::Fine);
+    }
+    let granted = dispatcher.trust(repo, app.path(config))?;
+    print(&match granted.is_empty() {
+        true => "Nothing in this repository needs trust.".into(),
+        false => text::inert(&format!("Trusted, until it changes:\n  {}", granted.join("\n  "))),
+    })?;
+    Ok(Exit::Fine)
+}
+
+pub fn reset(app: &App) -> Result<Exit> {
+    let engines = Dispatcher::open()?.store.reset_health()?;
+    // Cooldowns belong to no repository, so they can be ended from anywhere.
+    let sticky = app.repo().map_or(Ok(0), |repo| Home::of(&repo.root).clear_sticky())?;
+    print(&format!(
+        "Forgot {} and the failures of {}.",
+        text::count(sticky, "sticky level"),
+        text::count(engines, "engine")
+    ))?;
+    Ok(Exit::Fine)
+}
+
+pub async fn cancel(app: &App, run: Option<String>, json: bool) -> Result<Exit> {
+    let dispatcher = Dispatcher::open()?;
+    let runs = match run {
+        Some(run) if dispatcher.store.run(&run)?.is_none() => {
+            refuse!("there is no run {run}; `assize status` lists them")
+        }
+        Some(run) => vec![run],
+        None => {
+            let root = app.repo()?.root;
+            let open = RunFilter {
+                repo: Some(&root),
+                statuses: &[Status::Queued, Status::Running],
+                ..RunFilter::default()
+            };
+            let mut runs: Vec<_> =
+                dispatcher.store.runs(&open, u32::MAX)?.into_iter().map(|record| record.report.run).collect();
+            // A batch that is being fixed is live without being marked as running.
+            let latest = dispatcher.latest_batch(&root, None).ok().map(|record| record.report.run);
+            runs.extend(latest.filter(|run| dispatcher.is_live(run) && !runs.contains(run)));
+            runs
+        }
+    };
+    for run in &runs {
+        dispatcher.cancel(run).await?;
+    }
+    let lines: String = runs.iter().map(|run| format!("Cancelled {run}.\n")).collect();
+    print_either(json, &json!({"cancelled": runs}), |_| {
+        if runs.is_empty() { "No run is under way.".into() } else { lines }
+    })?;
+    Ok(Exit::Fine)
+}
+
+pub async fn gc(days: u32, json: bool) -> Result<Exit> {
+    let collected = Dispatcher::open()?.collect_garbage(now() - i64::from(days) * 86_400_000).await?;
+    print_either(json, &collected, |collected| {
+        format!(
+            "Removed the logs of {}, {} and the snapshots of {}. Gave up {}.",
+            text::count(collected.logs, "run"),
+            text::count(collected.answers, "cached answer"),
+            text::count(collected.repositories, "deleted work tree"),
+            text::count(collected.abandoned, "interrupted run"),
+        )
+    })?;
+    Ok(Exit::Fine)
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "assize", &mut script);
+    print(&String::from_utf8_lossy(&script)).map(|()| Exit::Fine)
+}

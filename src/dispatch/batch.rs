@@ -1,0 +1,230 @@
+//! A batch with a verdict: the lead's overrides, decisions, and the archive.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::prepare::Pin;
+use super::{Dispatcher, blocking, review};
+use crate::base::disk::Lock;
+use crate::base::{now, refuse, stamp};
+use crate::findings::{Choice, Correction, Decision, Dismissal, Issue};
+use crate::pipeline::{Event, Report, Status};
+use crate::project::{self, Home, Scope};
+use crate::store::{RunFilter, RunRecord};
+
+const WITHDRAWN: &str = "the deferral was withdrawn";
+
+/// Holds the batch's scope for as long as it lives.
+pub struct Batch {
+    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) record: RunRecord,
+    pub(super) pin: Pin,
+    pub(super) home: Home,
+    scope: Scope,
+    lock: Lock,
+}
+
+impl Dispatcher {
+    /// The newest run of a repository that has a batch.
+    pub fn latest_batch(&self, repo: &Path, role: Option<&str>) -> Result<RunRecord> {
+        match self.store.latest(&RunFilter {
+            repo: Some(repo),
+            role,
+            batched: true,
+            ..RunFilter::default()
+        })? {
+            Some(record) => Ok(record),
+            None => refuse!("this repository has no batch yet; run `assize review`"),
+        }
+    }
+
+    /// Opens a run's batch for changes.
+    pub fn batch(self: &Arc<Self>, run: &str) -> Result<Batch> {
+        let read = || self.store.run(run)?.with_context(|| format!("there is no run {run}"));
+        let report = read()?.report;
+        let lock = review::lock(&Home::of(&report.repo).scope(&report.review_type))?;
+        // Whoever held the scope until now may have changed the record.
+        Batch::new(self, read()?, lock)
+    }
+}
+
+impl Batch {
+    pub(super) fn new(dispatcher: &Arc<Dispatcher>, record: RunRecord, lock: Lock) -> Result<Self> {
+        let Some(pin) = Pin::of(&record).filter(|pin| pin.concluded) else {
+            refuse!(
+                "the run {} has no verdict; if it was interrupted, `assize resume` continues it",
+                record.report.run
+            );
+        };
+        let home = Home::of(&record.report.repo);
+        let scope = home.scope(&record.report.review_type);
+        Ok(Self { dispatcher: dispatcher.clone(), record, pin, home, scope, lock })
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.record.report
+    }
+
+    pub fn number(&self) -> u32 {
+        self.report().batch.unwrap_or(0)
+    }
+
+    pub(super) fn into_lock(self) -> Lock {
+        self.lock
+    }
+
+    pub fn is_archived(&self) -> bool {
+        !matches!(self.report().status, Status::Running | Status::AwaitingDecisions)
+    }
+
+    /// Holds the batch for decisions or archives it, and returns its report.
+    pub(super) async fn settle(mut self, hold: bool) -> Result<Report> {
+        // A crash may have come between moving the directory and recording that.
+        let has_moved = self.scope.dir(Some(self.number()))?.exists();
+        if !hold || has_moved || self.report().verdict.is_none() {
+            self.finish().await?;
+        } else if self.report().status == Status::Running {
+            self.record.report.status = Status::AwaitingDecisions;
+            let Report { verdict, counts, .. } = *self.report();
+            self.save(vec![Event::RunHeld { verdict, counts }]).await?;
+        }
+        Ok(self.record.report)
+    }
+
+    /// Records decisions, all or none. `by` says who made them, for the audit log.
+    pub async fn decide(&mut self, choices: &[(String, Choice)], reason: &str, by: &str) -> Result<()> {
+        let mut docket = self.report().docket.clone();
+        let decided = choices
+            .iter()
+            .map(|(id, choice)| docket.decide(id, *choice, reason))
+            .collect::<Result<Vec<_>>>()?;
+        let mut events = Vec::new();
+        for (issue, &(_, choice)) in decided.iter().zip(choices) {
+            blocking(|| self.remember(issue, issue.user_decision, reason))?;
+            events.push(Event::Decided {
+                id: issue.finding.id.clone(),
+                choice,
+                reason: reason.into(),
+                by: by.into(),
+            });
+        }
+        self.record.report.docket = docket;
+        self.save(events).await
+    }
+
+    pub async fn correct(&mut self, correction: &Correction, by: &str) -> Result<()> {
+        let mut docket = self.report().docket.clone();
+        let issue = docket.correct(correction)?;
+        if correction.eliminate {
+            blocking(|| self.remember(&issue, Some(Decision::Rejected), &correction.reason))?;
+        }
+        self.record.report.docket = docket;
+        self.save(vec![Event::Overridden { correction: correction.clone(), by: by.into() }]).await
+    }
+
+    /// Makes the files that later batches read agree with the decision on an issue.
+    fn remember(&mut self, issue: &Issue, decision: Option<Decision>, reason: &str) -> Result<()> {
+        let (id, review_type) = (&issue.finding.id, self.report().review_type.clone());
+        let source = Dismissal::source_of(&review_type, self.number(), id);
+        let dismissal = |decision| Dismissal::new(issue, decision, reason, source.clone(), stamp(now()));
+        match decision {
+            Some(decision @ (Decision::Rejected | Decision::Deferred)) => {
+                self.home.add_dismissal(&dismissal(decision))?
+            }
+            _ => {
+                // A teammate's B1/A1 has the same source, so only the id tells which is ours.
+                let own = dismissal(Decision::Rejected).id;
+                self.home.remove_dismissals(|other| other.id == own)?;
+            }
+        }
+        let recorded = match decision {
+            Some(Decision::Deferred) => self.home.record_deferral(self.report(), issue, reason),
+            _ => self.home.close_deferral(&review_type, self.number(), id, WITHDRAWN),
+        };
+        self.warn_of(recorded);
+        Ok(())
+    }
+
+    /// A file that users keep and that cannot be edited is left alone, and costs no review.
+    fn warn_of(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.record.report.warn(format!("{error:#}"));
+        }
+    }
+
+    /// Works the verdict out anew, and writes the batch and its record.
+    pub(super) async fn save(&mut self, events: Vec<Event>) -> Result<()> {
+        self.record.report.recount();
+        self.record.pin = json!(self.pin);
+        if self.is_archived() {
+            return self.archive(events).await;
+        }
+        blocking(|| project::write_verdict(&self.scope.dir(None)?, self.report()))?;
+        self.dispatcher.commit(&self.report().run, Some(&self.record), &events)
+    }
+
+    /// Archives the batch, unless it is archived.
+    pub async fn finish(&mut self) -> Result<()> {
+        if self.is_archived() { Ok(()) } else { self.archive(Vec::new()).await }
+    }
+
+    /// Every step may be repeated, after a crash or for a later decision. The record comes last.
+    async fn archive(&mut self, mut events: Vec<Event>) -> Result<()> {
+        let number = self.number();
+        blocking(|| {
+            self.scope.archive(number)?;
+            self.record.report.dir = Some(self.scope.relative(Some(number)));
+            self.set_final_status();
+            for step in [Home::record_escalations, Home::draft_handover] {
+                let result = step(&self.home, self.report());
+                self.warn_of_user_file(result)?;
+            }
+            let indexed = self.scope.record(self.report());
+            self.warn_of_user_file(indexed)?;
+            project::write_verdict(&self.scope.dir(Some(number))?, self.report())
+        })?;
+        self.set_final_status();
+        let Report { status, verdict, counts, ref message, .. } = *self.report();
+        events.push(match status {
+            Status::Failed => Event::WorkflowFailed { status, reason: message.clone().unwrap_or_default() },
+            _ => Event::WorkflowCompleted { status, verdict, counts },
+        });
+        self.dispatcher.commit(&self.report().run, Some(&self.record), &events)
+    }
+
+    /// A full disk is no fault of the file, and leaves the run to be resumed.
+    fn warn_of_user_file(&mut self, result: Result<()>) -> Result<()> {
+        match result {
+            Err(error) if crate::store::is_storage_trouble(&error) => return Err(error),
+            result => self.warn_of(result),
+        }
+        Ok(())
+    }
+
+    fn set_final_status(&mut self) {
+        let report = &mut self.record.report;
+        report.status = match report.verdict {
+            None => Status::Failed,
+            Some(_) if report.warnings.is_empty() => Status::Completed,
+            Some(_) => Status::CompletedWithWarnings,
+        };
+        report.message = report.verdict.is_none().then(|| "no inspector completed".into());
+    }
+}
+
+/// Takes back entries of `dismissed.yaml`, all or none, so that their findings count again.
+pub fn withdraw(home: &Home, ids: &[String]) -> Result<Vec<Dismissal>> {
+    const FILE: &str = "session/dismissed.yaml";
+    let all = project::parse_dismissals(FILE, &home.read(FILE)?.unwrap_or_default())?;
+    if let Some(unknown) = ids.iter().find(|id| all.iter().all(|entry| !entry.id.eq_ignore_ascii_case(id))) {
+        refuse!("{}/{FILE} has no entry {unknown}", home.name);
+    }
+    let removed = home.remove_dismissals(|entry| ids.iter().any(|id| entry.id.eq_ignore_ascii_case(id)))?;
+    for (review_type, batch, issue) in removed.iter().filter_map(Dismissal::origin) {
+        home.close_deferral(review_type, batch, issue, WITHDRAWN)?;
+    }
+    Ok(removed)
+}

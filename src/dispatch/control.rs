@@ -1,0 +1,71 @@
+//! A FIFO that a run's dispatcher listens on. It tells other processes that the run is alive and
+//! lets them cancel it, with no pid that could be reused.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{CWD, Mode};
+use rustix::io::retry_on_intr;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::base::disk;
+
+const NAME: &str = "control";
+
+pub struct Control {
+    path: PathBuf,
+    _listener: AbortOnDropHandle<()>,
+}
+
+impl Control {
+    /// The caller holds the run's scope, so nobody else listens.
+    pub fn listen(run_dir: &Path, cancel: CancellationToken) -> Result<Self> {
+        disk::private_dir(run_dir)?;
+        let path = run_dir.join(NAME);
+        let _ = std::fs::remove_file(&path);
+        let open = || -> std::io::Result<_> {
+            rustix::fs::mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR)?;
+            // As its own writer it never reads an end when a visitor leaves.
+            pipe::Receiver::from_file(OpenOptions::new().read(true).write(true).open(&path)?)
+        };
+        let mut fifo = open().with_context(|| format!("cannot create {}", path.display()))?;
+        let listener = tokio::spawn(async move {
+            while fifo.read_u8().await.is_ok() {
+                cancel.cancel();
+            }
+        });
+        Ok(Self { path, _listener: AbortOnDropHandle::new(listener) })
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+/// Opening fails where nobody listens.
+fn connect(run_dir: &Path) -> Option<File> {
+    OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(run_dir.join(NAME)).ok()
+}
+
+pub fn is_live(run_dir: &Path) -> bool {
+    connect(run_dir).is_some()
+}
+
+/// Asks the run's dispatcher to cancel it and waits until it has. Returns whether there was one.
+pub async fn cancel(run_dir: &Path) -> Result<bool> {
+    let Some(mut fifo) = connect(run_dir) else { return Ok(false) };
+    fifo.write_all(b"c")?;
+    // A writer's end reports an error once the last reader has gone.
+    let wait = move || retry_on_intr(|| poll(&mut [PollFd::new(&fifo, PollFlags::empty())], None));
+    tokio::task::spawn_blocking(wait).await??;
+    Ok(true)
+}

@@ -1,0 +1,163 @@
+//! Fixes a batch's approved issues in turn, each on the last one's result.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Call, Engines, Request, Run, Setup, blocking};
+use crate::base::{disk, now, text};
+use crate::brief::fixer_task;
+use crate::findings::{Decision, Issue, Resolution};
+use crate::launch;
+use crate::pipeline::{Event, Role, Stage};
+use crate::repo::{self, Repo, Snapshot};
+
+/// What one call of `fix` did.
+#[derive(Debug, Clone, Default, Serialize, schemars::JsonSchema)]
+pub struct Fixes {
+    pub total: usize,
+    pub fixed: Vec<String>,
+    pub unfixed: Vec<Unfixed>,
+    pub files: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
+pub struct Unfixed {
+    pub id: String,
+    pub reason: String,
+}
+
+impl std::fmt::Display for Fixes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let files = if self.files.is_empty() { "none".into() } else { self.files.join(", ") };
+        write!(f, "Fixed {}/{} items. Files modified: {files}", self.fixed.len(), self.total)?;
+        self.unfixed.iter().try_for_each(|Unfixed { id, reason }| write!(f, "\n{id} stays open: {reason}"))
+    }
+}
+
+/// A fix that is in the work tree, or the reason why it is not.
+type Applied = Result<(Snapshot, Vec<String>), String>;
+
+impl Batch {
+    /// `config` replaces the file that the review was given.
+    pub async fn fix(&mut self, config: Option<&Path>, call: &Call) -> Result<Fixes> {
+        let issues = &self.report().docket.issues;
+        let due: Vec<_> = (0..issues.len()).filter(|&index| issues[index].is_due_for_fixing()).collect();
+        let mut fixes = Fixes { total: due.len(), ..Fixes::default() };
+        if due.is_empty() {
+            return Ok(fixes);
+        }
+        let (dispatcher, id) = (self.dispatcher.clone(), self.report().run.clone());
+        let Request { repo, role: name, mut options, .. } = Request::deserialize(&self.record.request)?;
+        options.config = config.map(Path::to_owned).or(options.config);
+        let setup = blocking(|| Setup::load(&dispatcher.store, Repo::discover(&repo)?, &options))?;
+        setup.trust_notice().into_iter().for_each(|notice| dispatcher.notice(&id, notice));
+        let role = setup.settings.role(&name)?;
+        let mut rules = setup.rules(&name, &role, &[Stage::Auditor, Stage::Fixer])?;
+        if !role.stages.contains_key("fixer") && !options.picks.contains_key(&Stage::Fixer) {
+            setup.start_on_sticky_levels(&dispatcher.store, &name, &mut rules);
+            rules.starts.insert(Stage::Fixer, rules.starts[&Stage::Auditor].clone());
+        }
+        let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
+        engines.require_one(&rules, now())?;
+        let mut run = Run::open(&dispatcher, &id, &setup, (rules, engines), self.number(), call)?;
+
+        for index in due {
+            let issue = self.report().docket.issues[index].clone();
+            let applied = self.fix_one(&mut run, &setup, &role, &issue).await?;
+            if run.cancel.is_cancelled() && applied.is_err() {
+                break;
+            }
+            let events = self.note_fix(index, applied, &mut fixes);
+            run.panel.describe(&mut self.record.report);
+            self.save(events).await?;
+        }
+        run.close().await?;
+        Ok(fixes)
+    }
+
+    fn note_fix(&mut self, index: usize, applied: Applied, fixes: &mut Fixes) -> Vec<Event> {
+        let report = &mut self.record.report;
+        let issue = &mut report.docket.issues[index];
+        let id = issue.finding.id.clone();
+        issue.user_decision = Some(Decision::Approved);
+        match applied {
+            Ok((snapshot, files)) => {
+                (issue.resolution, issue.resolution_note) =
+                    (Some(Resolution::Fixed), Some(format!("changed {}", files.join(", "))));
+                for list in [&mut report.fixed_files, &mut fixes.files] {
+                    list.extend(files.iter().cloned());
+                    list.sort();
+                    list.dedup();
+                }
+                self.pin.fixed = Some(snapshot);
+                fixes.fixed.push(id.clone());
+                vec![Event::Fixed { id, files }]
+            }
+            Err(reason) => {
+                (issue.resolution, issue.resolution_note) =
+                    (Some(Resolution::Deferred), Some(reason.clone()));
+                fixes.unfixed.push(Unfixed { id, reason });
+                Vec::new()
+            }
+        }
+    }
+
+    async fn fix_one(&self, run: &mut Run, setup: &Setup, role: &Role, issue: &Issue) -> Result<Applied> {
+        let before = self.pin.fixed.as_ref().unwrap_or(&self.pin.snapshot);
+        // After a clash with the user's edits the fixer's work was sound, and is not paid for again.
+        let mut issue = issue.clone();
+        issue.resolution_note.take_if(|note| note.starts_with(CLASH));
+        let task = fixer_task(&setup.policy, &setup.frame(role), &issue)?;
+        let patch = match run.ask(task, before).await? {
+            Ok(patch) => patch.as_str().unwrap_or_default().to_owned(),
+            Err(reason) => return Ok(Err(format!("the fixer made no fix: {reason}"))),
+        };
+        let (files, after) =
+            match blocking(|| anyhow::Ok((repo::patch_files(&patch)?, before.with_patch(&patch)?))) {
+                Ok(patched) => patched,
+                Err(error) => return Ok(Err(format!("the fixer's patch is unusable: {error:#}"))),
+            };
+        let records = self.home.record_dirs();
+        if let Some(record) =
+            files.iter().find(|file| records.iter().any(|dir| Path::new(file).starts_with(dir)))
+        {
+            return Ok(Err(format!("the fixer edited {record}, which is a record of reviews")));
+        }
+        if let Some(command) = &role.verify {
+            let (checkout, scratch) = (
+                blocking(|| after.checkout(&format!("{}-verify", run.id)))?,
+                self.dispatcher.store.run_dir(&run.id).join("verify"),
+            );
+            let finished = launch::run_command(
+                &command.words(),
+                &checkout.dir,
+                &scratch,
+                run.rules.timeout_secs,
+                &run.cancel,
+            )
+            .await;
+            blocking(|| checkout.release().and(disk::remove_dir(&scratch)))?;
+            let output = match finished {
+                Ok(finished) if finished.success => None,
+                Ok(finished) => Some(format!("{}\n{}", finished.stdout, finished.stderr)),
+                Err(error) => Some(format!("{error:#}")),
+            };
+            if let Some(output) = output {
+                return Ok(Err(format!(
+                    "verify failed: {}",
+                    text::tail(setup.secrets.redact(&output).trim(), 1_500)
+                )));
+            }
+        }
+        blocking(|| {
+            let (repo, store) = (&setup.policy.repo, &before.store);
+            // A crash may have come between applying the patch and recording that.
+            let applied = if repo.is_applied(store, &patch)? { Ok(()) } else { repo.apply(store, &patch)? };
+            Ok(applied.map(|()| (after, files)).map_err(|why| format!("{CLASH}: {why}")))
+        })
+    }
+}
+
+const CLASH: &str = "the fix no longer applies to the work tree";

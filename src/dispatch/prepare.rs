@@ -1,0 +1,267 @@
+//! All that code works out before a review calls any model.
+
+use std::sync::Mutex;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Dispatcher, Engines, Request, Setup, blocking};
+use crate::base::{now, refuse};
+use crate::brief::{Brief, Library, Material};
+use crate::findings::{Checker, Code, Issue, Resolution};
+use crate::pipeline::{Report, Role, Rules, Stage, Status};
+use crate::project::{Index, Scope};
+use crate::repo::{ChangedFile, Range, Repo, Selection, Snapshot};
+use crate::store::{RunFilter, RunRecord, Store};
+
+const STAGES: [Stage; 3] = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
+
+/// What a review has fixed, kept in its record.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Pin {
+    /// The work tree against its base.
+    pub snapshot: Snapshot,
+    /// With `--since-last`: the run that this one builds on.
+    pub since: Option<String>,
+    /// [`Brief::layout`].
+    pub layout: String,
+    /// The verdict is in; what is left is the lead's work and the archive.
+    #[serde(default)]
+    pub concluded: bool,
+    /// The snapshot with the fixes that were applied.
+    #[serde(default)]
+    pub fixed: Option<Snapshot>,
+}
+
+impl Pin {
+    /// The pin of a review that has taken its snapshot.
+    pub fn of(record: &RunRecord) -> Option<Self> {
+        Self::deserialize(&record.pin).ok()
+    }
+}
+
+pub struct Prepared {
+    pub setup: Setup,
+    pub role: Role,
+    pub rules: Rules,
+    pub engines: Engines,
+    pub brief: Brief,
+    /// The report so far: it has no agents yet.
+    pub report: Report,
+    pub(super) scope: Scope,
+    pub(super) index: Index,
+    pub(super) pin: Pin,
+    pub code: SnapshotCode,
+}
+
+impl Dispatcher {
+    /// Pins the change, unless `pinned` is an interrupted run's pin, and writes the prompts for it.
+    pub async fn prepare(&self, request: &Request, pinned: Option<Pin>) -> Result<Prepared> {
+        let store = &self.store;
+        let (setup, role, mut rules) = blocking(|| {
+            let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?;
+            let role = setup.settings.role(&request.role)?;
+            if let Some(missing) = role.requires.iter().find(|path| !setup.root().join(path).exists()) {
+                let plain =
+                    format!("the role {} needs {missing}, which this repository does not have", request.role);
+                refuse!("{}", role.requires_message.as_ref().unwrap_or(&plain));
+            }
+            let rules = setup.rules(&request.role, &role, &STAGES)?;
+            anyhow::Ok((setup, role, rules))
+        })?;
+        let mut report = Report {
+            role: request.role.clone(),
+            repo: setup.root().to_owned(),
+            review_type: role.review_type.clone().unwrap_or_default(),
+            scope: role.scope.clone().unwrap_or_default(),
+            thresholds: role.thresholds,
+            warnings: setup.settings.warnings.clone(),
+            started_at_ms: now(),
+            ..Report::default()
+        };
+        report.warnings.extend(setup.start_on_sticky_levels(store, &request.role, &mut rules));
+        let engines = Engines::survey(store, &setup, &rules).await?;
+
+        blocking(|| {
+            let (whole, earlier) = pin_change(store, &setup, &role, request, pinned)?;
+            let snapshot =
+                earlier.as_ref().map_or(Ok(whole.clone()), |(_, pin)| whole.since(&pin.snapshot))?;
+            let selection = Selection {
+                targets: role.targets.clone(),
+                paths: request.paths.clone(),
+                exclude: role.exclude.clone(),
+                include: role.include.clone(),
+            };
+            let files = snapshot.change(&selection)?;
+            if files.is_empty() {
+                require_paths(&snapshot, &request.paths)?;
+            }
+            let scope = setup.home().scope(&report.review_type);
+            let index = scope.index();
+            let mut library = Library::load(&setup.policy, &request.role, &role, &snapshot, &files)?;
+            if setup.policy.commit.is_none() {
+                library.memory.pending = index.pending();
+            }
+            report
+                .warnings
+                .extend(library.warnings.iter().cloned().chain(policy_warning(&setup, &role, &files)));
+            let targets = if role.targets.is_empty() { Vec::new() } else { snapshot.files(&role.targets)? };
+            let (frame, active_dir) = (setup.frame(&role), scope.relative(None));
+            let mut brief = Brief::new(Material {
+                role: &role,
+                rules: &rules,
+                frame,
+                library,
+                files: &files,
+                targets,
+                active_dir,
+            })?;
+            if let Some((Report { batch: Some(batch), docket, .. }, _)) = &earlier {
+                let unfixed = |issue: &&Issue| issue.resolution != Some(Resolution::Fixed);
+                brief.plan.carried = Some((*batch, docket.issues.iter().filter(unfixed).cloned().collect()));
+                report.since_batch = Some(*batch);
+            }
+            // Comments on a pull request must lie in its whole diff, whatever part was reviewed.
+            report.hunks = hunks(&if earlier.is_some() { whole.change(&selection)? } else { files });
+            report.coverage.skipped = brief.plan.skipped.clone();
+            (report.base, report.commit, report.branch) =
+                (whole.base.clone(), whole.head.clone(), whole.branch.clone());
+            let since = earlier.map(|(report, _)| report.run);
+            let pin = Pin { snapshot: whole, since, layout: brief.layout(), concluded: false, fixed: None };
+            let code = SnapshotCode::new(snapshot);
+            Ok(Prepared { setup, role, rules, engines, brief, report, scope, index, pin, code })
+        })
+    }
+}
+
+/// The snapshot and, with `--since-last`, the batch to build on.
+fn pin_change(
+    store: &Store,
+    setup: &Setup,
+    role: &Role,
+    request: &Request,
+    pinned: Option<Pin>,
+) -> Result<(Snapshot, Option<(Report, Pin)>)> {
+    let with_pin = |record: RunRecord| Pin::of(&record).map(|pin| (record.report, pin));
+    if let Some(Pin { snapshot, since, .. }) = pinned {
+        let earlier = since.map(|run| store.run(&run)).transpose()?.flatten();
+        return Ok((snapshot, earlier.and_then(with_pin)));
+    }
+    let range = match (&request.base, role.last_commits) {
+        (Some(rev), _) => Range::Rev(rev.clone()),
+        (None, Some(commits)) => Range::LastCommits(commits),
+        (None, None) => Range::Branch,
+    };
+    let mut omit = setup.home().record_dirs();
+    // A state directory inside the work tree is no part of the change either.
+    omit.extend(
+        store.dir.strip_prefix(setup.root()).ok().map(|inside| inside.to_string_lossy().into_owned()),
+    );
+    let snapshot = setup.policy.repo.snapshot(&store.repo_dir(setup.root()), &range, &role.carry, &omit)?;
+    if !request.since_last {
+        return Ok((snapshot, None));
+    }
+    let statuses = [Status::Completed, Status::CompletedWithWarnings, Status::AwaitingDecisions];
+    let filter = RunFilter {
+        repo: Some(setup.root()),
+        role: Some(&request.role),
+        statuses: &statuses,
+        ..RunFilter::default()
+    };
+    let is_forerunner = |record: &RunRecord| {
+        let paths = Request::deserialize(&record.request).map(|earlier| earlier.paths);
+        record.report.complete
+            && record.report.branch == snapshot.branch
+            && paths.is_ok_and(|paths| paths == request.paths)
+    };
+    let earlier = store.find(&filter, is_forerunner)?.and_then(with_pin);
+    // A snapshot that `gc` or git has since pruned cannot be built on; the review is then a full one.
+    let earlier = earlier.filter(|(_, pin)| snapshot.since(&pin.snapshot).is_ok());
+    Ok((snapshot, earlier))
+}
+
+/// A mistyped path must not read as "nothing to review".
+fn require_paths(snapshot: &Snapshot, paths: &[String]) -> Result<()> {
+    for path in paths {
+        if snapshot.files(std::slice::from_ref(path))?.is_empty() {
+            refuse!("{path} matches no file of the repository; to compare with a revision, use --base");
+        }
+    }
+    Ok(())
+}
+
+fn policy_warning(setup: &Setup, role: &Role, files: &[ChangedFile]) -> Option<String> {
+    let is_policy = |path: &&str| {
+        let in_home = [".sdd/", ".assize/"].iter().find_map(|home| path.strip_prefix(home));
+        in_home.is_some_and(|path| path.starts_with("settings/") || path.starts_with("lib/"))
+            || role.guidelines.iter().any(|name| std::path::Path::new(path).ends_with(name))
+    };
+    let edited: Vec<_> = files.iter().map(|file| file.path.as_str()).filter(is_policy).take(10).collect();
+    (setup.policy.commit.is_none() && !edited.is_empty()).then(|| {
+        format!(
+            "the change edits the policy of its own review ({}); --policy-from reads it from the base",
+            edited.join(", ")
+        )
+    })
+}
+
+fn hunks(files: &[ChangedFile]) -> std::collections::BTreeMap<String, Vec<(usize, usize)>> {
+    let ranges = |file: &ChangedFile| {
+        let range = |hunk: &crate::repo::Hunk| {
+            let mut numbers = hunk.lines.iter().filter(|line| line.sign != '-').map(|line| line.number);
+            numbers.next().map(|first| (first, numbers.next_back().unwrap_or(first)))
+        };
+        file.hunks.iter().filter_map(range).collect()
+    };
+    files.iter().map(|file| (file.path.clone(), ranges(file))).collect()
+}
+
+/// A snapshot as the pure core reads it.
+pub struct SnapshotCode {
+    pub snapshot: Snapshot,
+    /// A file that could not be read must not pass for one that does not exist.
+    error: Mutex<Option<anyhow::Error>>,
+}
+
+impl SnapshotCode {
+    pub fn new(snapshot: Snapshot) -> Self {
+        Self { snapshot, error: Mutex::default() }
+    }
+
+    pub fn checker(&self, brief: &Brief) -> Checker<'_> {
+        let files: indexmap::IndexSet<_> = brief.plan.shards.iter().flatten().cloned().collect();
+        Checker::new(self, Vec::from_iter(files))
+    }
+
+    /// The first error of the reads so far.
+    pub fn check(&self) -> Result<()> {
+        self.error.lock().ok().and_then(|mut error| error.take()).map_or(Ok(()), Err)
+    }
+
+    fn noting<T: Default>(&self, read: Result<T>) -> T {
+        read.unwrap_or_else(|error| {
+            if let Ok(mut first) = self.error.lock() {
+                first.get_or_insert(error);
+            }
+            T::default()
+        })
+    }
+
+    fn text(&self, read: Result<Option<Vec<u8>>>) -> Option<String> {
+        self.noting(read).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+impl Code for SnapshotCode {
+    fn read(&self, path: &str) -> Option<String> {
+        self.text(self.snapshot.read(path))
+    }
+
+    fn read_base(&self, path: &str) -> Option<String> {
+        self.text(self.snapshot.read_base(path))
+    }
+
+    fn is_dir(&self, path: &str) -> bool {
+        !self.noting(self.snapshot.list(path)).is_empty()
+    }
+}

@@ -1,0 +1,52 @@
+//! What a caller asks for. It is stored with the run, so that `resume` has the same options.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::findings::Verdict;
+use crate::launch::Placement;
+use crate::levels::Pick;
+use crate::pipeline::Stage;
+
+/// The options of any run that calls on agents.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunOptions {
+    /// An absolute path.
+    pub config: Option<PathBuf>,
+    pub policy_from: Option<String>,
+    pub fresh: bool,
+    pub placement: Placement,
+    pub timeout_secs: Option<u64>,
+    pub picks: BTreeMap<Stage, Pick>,
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+}
+
+/// A review.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    /// The top of the work tree.
+    pub repo: PathBuf,
+    pub role: String,
+    /// Relative to `repo`.
+    pub paths: Vec<String>,
+    pub base: Option<String>,
+    pub hold: bool,
+    pub since_last: bool,
+    /// The mildest verdict that exits with 1. By default NO-GO.
+    pub fail_on: Option<Verdict>,
+    pub options: RunOptions,
+}
+
+/// What belongs to the caller that is present, and not to the run.
+#[derive(Clone, Default)]
+pub struct Call {
+    pub cancel: CancellationToken,
+    /// A person will decide on the findings, so the batch is held.
+    pub attended: bool,
+}

@@ -1,0 +1,377 @@
+//! Carries out one run's panel: records what it proposes, starts the attempts, and feeds back their ends.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::control::Control;
+use super::slots::{self, Slot, Slots};
+use super::{Call, Dispatcher, Engines, Setup, blocking};
+use crate::base::secrets::Secrets;
+use crate::base::{Millis, fingerprint, now, text};
+use crate::engine::{Assignment, Budget, Progress, Reply};
+use crate::launch::{Attempt, Site, SiteOptions};
+use crate::levels::{Availability, Cause, Failure, Level};
+use crate::pipeline::{
+    Ask, CachedAnswer, Ending, Event, Finished, Mode, Panel, Proposal, Rules, Started, Task, World,
+    read_answer,
+};
+use crate::repo::Snapshot;
+
+const LONGEST_REASON_BYTES: usize = 1_000;
+
+/// An attempt that has ended and is not yet journalled.
+struct Ended {
+    started: Started,
+    reply: Reply,
+    mode: Mode,
+    at: Millis,
+    /// Held until the engine's health knows of the outcome.
+    _slot: Option<Slot>,
+}
+
+pub struct Run {
+    pub id: String,
+    pub panel: Panel,
+    pub rules: Rules,
+    pub site: Arc<Site>,
+    pub cancel: CancellationToken,
+    dispatcher: Arc<Dispatcher>,
+    engines: Engines,
+    secrets: Secrets,
+    fresh: bool,
+    tasks: HashMap<String, (Task, Snapshot)>,
+    attempts: JoinSet<Ended>,
+    /// The agents that were last seen waiting, so that each wait is announced once.
+    sleepers: Vec<(String, Millis)>,
+    freed: watch::Receiver<()>,
+    _control: Control,
+}
+
+/// The world as the panel sees it for one decision.
+struct Outside<'a> {
+    run: &'a Run,
+    slots: &'a Arc<Slots>,
+    taken: HashMap<String, Slot>,
+    now: Millis,
+}
+
+impl World for Outside<'_> {
+    fn now(&self) -> Millis {
+        self.now
+    }
+
+    fn availability(&self, level: &Level) -> Availability {
+        self.run.engines.availability(level, self.now)
+    }
+
+    fn cached(&self, key: &str, level: &Level) -> Option<CachedAnswer> {
+        let Run { dispatcher, engines, fresh, .. } = self.run;
+        if *fresh { None } else { dispatcher.store.answer(&engines.cache_key(key, level)).ok().flatten() }
+    }
+
+    fn has_task(&self, agent: &str) -> bool {
+        self.run.tasks.contains_key(agent)
+    }
+
+    fn take_slot(&mut self, agent: &str, level: &Level) -> Option<Mode> {
+        let engine = self.run.engines.engine(level);
+        let slot = self.slots.take(self.run.engines.identity(level), slots::limit(&engine))?;
+        self.taken.insert(agent.to_owned(), slot);
+        Some(self.run.site.mode(&engine))
+    }
+}
+
+/// All that shapes an answer, but for the level.
+pub fn task_key(task: &Task, snapshot: &Snapshot) -> String {
+    let web = if task.web { "web" } else { "" };
+    fingerprint([
+        &snapshot.tree,
+        &snapshot.base_tree,
+        &task.agent,
+        web,
+        &task.prompt.shared,
+        &task.prompt.own,
+    ])
+}
+
+impl Run {
+    /// Takes up the run `id` where its journal left off. The caller holds the lock of its scope.
+    pub fn open(
+        dispatcher: &Arc<Dispatcher>,
+        id: &str,
+        setup: &Setup,
+        (rules, engines): (Rules, Engines),
+        batch: u32,
+        call: &Call,
+    ) -> Result<Self> {
+        let (dir, cancel) = (dispatcher.store.run_dir(id), call.cancel.clone());
+        let (panel, options) = (blocking(|| dispatcher.panel(id))?, &setup.options);
+        let control = Control::listen(&dir, cancel.clone())?;
+        let site = Site::new(SiteOptions {
+            run: id.to_owned(),
+            dir,
+            home: setup.home().clone(),
+            batch,
+            placement: options.placement,
+            budget: Budget::new(options.max_tokens, options.max_cost, panel.usage(), None),
+            secrets: setup.secrets.clone(),
+        })?;
+        Ok(Self {
+            id: id.to_owned(),
+            site: Arc::new(site),
+            secrets: setup.secrets.clone(),
+            fresh: options.fresh,
+            tasks: HashMap::new(),
+            attempts: JoinSet::new(),
+            sleepers: Vec::new(),
+            freed: dispatcher.slots.freed(),
+            dispatcher: dispatcher.clone(),
+            _control: control,
+            panel,
+            rules,
+            cancel,
+            engines,
+        })
+    }
+
+    fn outside(&self) -> Outside<'_> {
+        Outside { run: self, slots: &self.dispatcher.slots, taken: HashMap::new(), now: now() }
+    }
+
+    fn record(&mut self, events: &[Event]) -> Result<()> {
+        if !events.is_empty() {
+            self.dispatcher.commit(&self.id, None, events)?;
+            events.iter().for_each(|event| self.panel.apply(event));
+        }
+        Ok(())
+    }
+
+    /// Gives agents their tasks. One that the journal knows keeps its answer or its living attempt.
+    pub fn seat(&mut self, tasks: Vec<Task>, snapshot: &Snapshot) -> Result<()> {
+        let new = tasks.iter().filter(|task| self.panel.agent(&task.agent).is_none());
+        let events: Vec<_> = blocking(|| new.flat_map(|task| self.propose(task, snapshot)).collect());
+        for task in tasks {
+            let running = self.panel.agent(&task.agent).and_then(|agent| agent.running()).cloned();
+            self.tasks.insert(task.agent.clone(), (task, snapshot.clone()));
+            if let Some(started) = running {
+                let slot = self.dispatcher.slots.take(self.engines.identity(&started.level), usize::MAX);
+                self.launch(started, slot);
+            }
+        }
+        self.record(&events)
+    }
+
+    fn propose(&self, task: &Task, snapshot: &Snapshot) -> Vec<Event> {
+        let (agent, key) = (task.agent.clone(), task_key(task, snapshot));
+        let ask = Ask { agent, stage: task.stage, key, prompt_tokens: task.prompt.tokens() };
+        self.panel.add(ask, &self.rules, &self.outside())
+    }
+
+    /// Has one agent answer, and returns the answer or why there is none.
+    ///
+    /// An agent of this name that gave up, or that had another task, starts anew.
+    pub async fn ask(&mut self, task: Task, snapshot: &Snapshot) -> Result<Result<Value, String>> {
+        let (name, key) = (task.agent.clone(), task_key(&task, snapshot));
+        let is_stale = |agent: &crate::pipeline::Agent| {
+            agent.running().is_none() && (agent.gave_up.is_some() || agent.ask.key != key)
+        };
+        if self.panel.agent(&name).is_some_and(is_stale) {
+            let events = blocking(|| self.propose(&task, snapshot));
+            self.record(&events)?;
+        }
+        self.seat(vec![task], snapshot)?;
+        while !self.panel.is_settled(&name) && !self.cancel.is_cancelled() {
+            self.step().await?;
+        }
+        let agent = self.panel.agent(&name);
+        let reason = || agent.and_then(|agent| agent.gave_up.clone()).unwrap_or("cancelled".into());
+        Ok(self.panel.answer(&name).cloned().ok_or_else(reason))
+    }
+
+    /// Takes the panel's next steps or, where it has none, waits for something to happen.
+    pub async fn step(&mut self) -> Result<()> {
+        if self.start_attempts()? {
+            return Ok(());
+        }
+        let wake_at = self.sleepers.iter().map(|(_, at)| *at).min();
+        let pause = Duration::from_millis(wake_at.map_or(0, |at| (at - now()).max(0).unsigned_abs()));
+        tokio::select! {
+            biased;
+            Some(ended) = self.attempts.join_next() => {
+                let mut all = vec![ended?];
+                while let Some(ended) = self.attempts.try_join_next() {
+                    all.push(ended?);
+                }
+                self.finish(all)?;
+            }
+            () = self.cancel.cancelled() => {}
+            _ = self.freed.changed() => {}
+            () = tokio::time::sleep(pause), if wake_at.is_some() => {}
+        }
+        Ok(())
+    }
+
+    /// Records and carries out what the panel proposes. Returns whether there was anything.
+    pub fn start_attempts(&mut self) -> Result<bool> {
+        if self.cancel.is_cancelled() {
+            return Ok(false);
+        }
+        self.freed.mark_unchanged();
+        blocking(|| self.engines.refresh(&self.dispatcher.store))?;
+        let mut outside = self.outside();
+        let Proposal { events, sleepers } = self.panel.decide(&self.rules, &mut outside);
+        let mut taken = outside.taken;
+        for (agent, at) in sleepers.iter().filter(|sleeper| !self.sleepers.contains(sleeper)) {
+            let seconds = ((at - now()).max(0) as u64).div_ceil(1000);
+            self.dispatcher.notice(&self.id, format!("{agent} waits {seconds} s for its engine"));
+        }
+        self.sleepers = sleepers;
+        self.record(&events)?;
+        for event in &events {
+            if let Event::AttemptStarted(started) = event {
+                self.launch(started.clone(), taken.remove(&started.agent));
+            }
+        }
+        Ok(!events.is_empty())
+    }
+
+    fn launch(&mut self, started: Started, slot: Option<Slot>) {
+        let (mut task, snapshot) = self.tasks[&started.agent].clone();
+        let tried = self.panel.agent(&started.agent).map(|agent| agent.tried()).unwrap_or_default();
+        if let Some(last) =
+            tried.last().filter(|t| t.failure.cause == Cause::Unparsable && *t.level == started.level)
+        {
+            task.prompt = task.prompt.corrected(&last.failure.reason);
+        }
+        let (dispatcher, run, agent) = (self.dispatcher.clone(), self.id.clone(), started.agent.clone());
+        let attempt = Attempt {
+            id: attempt_id(&started),
+            assignment: Assignment {
+                task,
+                level: started.level.clone(),
+                engine: self.engines.engine(&started.level),
+                timeout_secs: self.rules.timeout_secs,
+                patient: started.patient,
+            },
+            snapshot,
+            on_progress: Arc::new(move |Progress { usage, activity }| {
+                dispatcher.show(&run, Event::Progress { agent: agent.clone(), usage, activity });
+            }),
+            cancel: self.cancel.child_token(),
+        };
+        let site = self.site.clone();
+        self.attempts.spawn(async move {
+            let (reply, mode) = site.run(attempt).await;
+            Ended { started, reply, mode, at: now(), _slot: slot }
+        });
+    }
+
+    /// Validates the replies and keeps them: in the cache first, so that no crash can lose one.
+    fn finish(&mut self, all: Vec<Ended>) -> Result<()> {
+        let (mut events, mut answers) = (Vec::new(), Vec::new());
+        let store = &self.dispatcher.store;
+        for Ended { started, reply, mode, at, .. } in &all {
+            let Some(agent) = self.panel.agent(&started.agent) else { continue };
+            let read = reply.answer.clone().and_then(|text| {
+                // A patch has to stay as it is; its secrets are the work tree's own.
+                let text =
+                    if self.tasks[&started.agent].0.writes() { text } else { self.secrets.redact(&text) };
+                read_answer(agent.ask.stage, &text)
+            });
+            let ending = match read {
+                Ok(answer) => {
+                    let Started { level, last_resort, .. } = started.clone();
+                    let cached = CachedAnswer { level, mode: *mode, last_resort, answer: answer.clone() };
+                    // An escalation's answer also stands for the level that was asked for; a last resort's does not.
+                    let asked = Some(&self.rules.starts[&agent.ask.stage].asked).filter(|_| !last_resort);
+                    let levels =
+                        std::iter::once(&started.level).chain(asked.filter(|asked| **asked != started.level));
+                    answers.extend(
+                        levels.map(|level| (self.engines.cache_key(&agent.ask.key, level), cached.clone())),
+                    );
+                    Ending::Answered(answer)
+                }
+                Err(failure) => {
+                    let reason = text::head(
+                        &text::one_line(&self.secrets.redact(&failure.reason)),
+                        LONGEST_REASON_BYTES,
+                    );
+                    Ending::Failed(Failure { reason, ..failure })
+                }
+            };
+            let failure = if let Ending::Failed(failure) = &ending { Some(failure) } else { None };
+            blocking(|| {
+                self.write_log(started, reply, failure)?;
+                if failure.is_some() || self.engines.has_failed(&started.level) {
+                    store.note_health(self.engines.identity(&started.level), failure)?;
+                }
+                anyhow::Ok(())
+            })?;
+            let (agent, attempt) = (started.agent.clone(), started.attempt);
+            events.push(Event::AttemptFinished(Finished {
+                agent,
+                attempt,
+                mode: *mode,
+                at: *at,
+                usage: reply.usage,
+                ending,
+            }));
+        }
+        if !answers.is_empty() {
+            blocking(|| store.keep_answers(&answers))?;
+        }
+        self.record(&events)?;
+        blocking(|| all.iter().for_each(|ended| self.site.forget(&attempt_id(&ended.started))));
+        Ok(())
+    }
+
+    fn write_log(&self, started: &Started, reply: &Reply, failure: Option<&Failure>) -> Result<()> {
+        let Level { name, engine, model, .. } = &started.level;
+        let ending =
+            failure.map_or("ok".into(), |f| format!("{}: {}", text::name_of(&f.cause.class()), f.reason));
+        let mut log = format!(
+            "{} on {name} ({engine} {}): {ending}\n\n{}\n",
+            started.agent,
+            model.as_deref().unwrap_or("default model"),
+            reply.log.trim_end()
+        );
+        if let (Some(_), Ok(answer)) = (failure, &reply.answer)
+            && !log.contains(answer.trim())
+        {
+            log += &format!("\nThe answer:\n{}\n", text::tail(answer, 256 << 10));
+        }
+        let path = self.dispatcher.log_path(&self.id, &started.agent, started.attempt);
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        Ok(std::fs::write(path, self.secrets.redact(&log))?)
+    }
+
+    /// Waits for the attempts that a cancellation is stopping, and frees all that the run took.
+    pub async fn close(&mut self) -> Result<()> {
+        let mut all = Vec::new();
+        while let Some(ended) = self.attempts.join_next().await {
+            all.push(ended?);
+        }
+        self.finish(all)?;
+        self.site.close().await;
+        Ok(())
+    }
+}
+
+fn attempt_id(started: &Started) -> String {
+    format!("{}.{}", started.agent, started.attempt)
+}
+
+impl Dispatcher {
+    /// Where the log of an attempt is kept once it has ended.
+    pub fn log_path(&self, run: &str, agent: &str, attempt: usize) -> PathBuf {
+        self.store.run_dir(run).join("logs").join(format!("{agent}-attempt-{attempt}.log"))
+    }
+}

@@ -1,0 +1,83 @@
+//! A repository's settings as one run sees them.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::RunOptions;
+use crate::base::secrets::Secrets;
+use crate::brief::{Frame, Policy};
+use crate::config::{Layer, Settings};
+use crate::engine::http;
+use crate::pipeline::{Role, Rules, Stage};
+use crate::project::Home;
+use crate::repo::Repo;
+use crate::store::Store;
+
+pub const SETTINGS: &str = "settings/engines.yaml";
+
+pub struct Setup {
+    pub policy: Policy,
+    pub settings: Settings,
+    pub secrets: Secrets,
+    pub options: RunOptions,
+}
+
+impl Setup {
+    pub fn load(store: &Store, repo: Repo, options: &RunOptions) -> Result<Self> {
+        let commit = options.policy_from.as_deref().map(|rev| repo.resolve(rev)).transpose()?;
+        let policy = Policy { home: Home::of(&repo.root), repo, commit };
+        let own = policy.read(SETTINGS)?.map(|text| {
+            let trusted = store.is_trusted(&policy.repo.root, SETTINGS, text.as_bytes())?;
+            anyhow::Ok(Layer { name: policy.name(SETTINGS), text, trusted })
+        });
+        let settings = Settings::load(own.transpose()?, options.config.as_deref())?;
+        Ok(Self { secrets: settings.secrets(), policy, settings, options: options.clone() })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.policy.repo.root
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.policy.home
+    }
+
+    /// What to tell people about the keys that were ignored.
+    pub fn trust_notice(&self) -> Option<String> {
+        let (keys, name) = (self.settings.ignored.join(", "), self.policy.name(SETTINGS));
+        (!keys.is_empty()).then(|| format!("{name}: ignored until you run `assize trust`: {keys}"))
+    }
+
+    /// The rules for `stages`, with the flags applied and each level naming the model that it will ask.
+    pub fn rules(&self, name: &str, role: &Role, stages: &[Stage]) -> Result<Rules> {
+        let mut rules = self.settings.rules(name, role, stages, &self.options.picks)?;
+        rules.timeout_secs = self.options.timeout_secs.unwrap_or(rules.timeout_secs);
+        let starts = rules.starts.values_mut();
+        let starts = starts
+            .flat_map(|start| [&mut start.asked, &mut start.level].into_iter().chain(&mut start.otherwise));
+        for level in rules.chain.levels.iter_mut().chain(&mut rules.chain.fallback).chain(starts) {
+            if let Some(engine) =
+                self.settings.config.engines.get(&level.engine).filter(|engine| engine.is_http())
+            {
+                level.model = http::model(engine, level).or(level.model.take());
+            }
+        }
+        Ok(rules)
+    }
+
+    /// Moves each stage's start to its sticky level. Returns a warning if those cannot be read.
+    pub fn start_on_sticky_levels(&self, store: &Store, role: &str, rules: &mut Rules) -> Option<String> {
+        super::blocking(|| super::sticky::apply(store, self, role, rules))
+            .err()
+            .map(|error| format!("{error:#}"))
+    }
+
+    pub fn frame(&self, role: &Role) -> Frame {
+        Frame {
+            deny_patterns: self.settings.config.deny_patterns.clone(),
+            language: role.language.clone(),
+            secrets: self.secrets.clone(),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Limits how many attempts run on each engine, across the runs of this process.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::watch;
+
+use crate::config::Engine;
+
+/// An agent CLI takes up to 400 MB.
+const PROCESSES: usize = 8;
+const REQUESTS: usize = 64;
+
+#[derive(Default)]
+pub struct Slots {
+    taken: Mutex<HashMap<String, usize>>,
+    freed: watch::Sender<()>,
+}
+
+/// Room for one attempt, given back when dropped.
+pub struct Slot {
+    slots: Arc<Slots>,
+    engine: String,
+}
+
+pub fn limit(engine: &Engine) -> usize {
+    engine.max_parallel.unwrap_or(if engine.is_http() || engine.remote { REQUESTS } else { PROCESSES })
+}
+
+impl Slots {
+    pub fn take(self: &Arc<Self>, engine: &str, limit: usize) -> Option<Slot> {
+        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let count = taken.entry(engine.to_owned()).or_default();
+        (*count < limit).then(|| {
+            *count += 1;
+            Slot { slots: self.clone(), engine: engine.to_owned() }
+        })
+    }
+
+    /// Changes whenever a slot is given back.
+    pub fn freed(&self) -> watch::Receiver<()> {
+        self.freed.subscribe()
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut taken = self.slots.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        taken.entry(std::mem::take(&mut self.engine)).and_modify(|count| *count -= 1);
+        self.slots.freed.send_replace(());
+    }
+}

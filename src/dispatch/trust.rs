@@ -1,0 +1,60 @@
+//! Pins the parts of a repository that may run or direct a key.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Dispatcher;
+use super::setup::SETTINGS;
+use crate::base::disk;
+use crate::config::{Config, Document, Layer, Settings, trusted_keys};
+use crate::project::Home;
+use crate::repo::Repo;
+
+const MOST_PINNED_BYTES: u64 = 256 << 20;
+
+impl Dispatcher {
+    /// Trusts the repository's settings and the files that commands name. Returns what that allows.
+    pub fn trust(&self, repo: Repo, config: Option<PathBuf>) -> Result<Vec<String>> {
+        let home = Home::of(&repo.root);
+        let own = home.read(SETTINGS)?.map(|text| Layer {
+            name: format!("{}/{SETTINGS}", home.name),
+            text,
+            trusted: true,
+        });
+        let settings = Settings::load(own.clone(), config.as_deref())?;
+        let (mut pins, mut granted) = (Vec::new(), Vec::new());
+        if let Some(Layer { name, text, .. }) = own {
+            let keys = trusted_keys(&mut Document::read::<Config>(&name, &text)?.0.value);
+            granted.extend(
+                keys.iter().map(|(key, value)| settings.secrets().redact(&format!("{name}: {key}: {value}"))),
+            );
+            pins.push((SETTINGS.to_owned(), text.into_bytes()));
+        }
+        for engine in settings.config.engines.values() {
+            let files = named_files(&repo.root, &engine.words());
+            granted.extend(files.iter().map(|(path, _)| format!("{path}, which a command names")));
+            pins.extend(files);
+        }
+        self.store.set_trusted(&repo.root, &pins)?;
+        Ok(granted)
+    }
+}
+
+/// The files of the repository that a command names, with their content.
+///
+/// An agent starts in the checkout, so any relative word, also inside a line of shell or after
+/// `=`, may be such a file.
+pub fn named_files(root: &Path, words: &[String]) -> Vec<(String, Vec<u8>)> {
+    let pieces =
+        words.iter().flat_map(|word| word.split(|c: char| c.is_whitespace() || "=;&|<>()'\"`".contains(c)));
+    let paths: indexmap::IndexSet<PathBuf> = (words.iter().map(String::as_str).chain(pieces))
+        .map(|word| Path::new(word).components().filter(|part| *part != Component::CurDir).collect())
+        .filter(|path: &PathBuf| path.is_relative() && root.join(path).is_file())
+        .collect();
+    let read = |path: PathBuf| {
+        let content = disk::read(&root.join(&path), MOST_PINNED_BYTES).ok().flatten().unwrap_or_default();
+        (path.to_string_lossy().into_owned(), content)
+    };
+    paths.into_iter().map(read).collect()
+}
