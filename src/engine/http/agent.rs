@@ -7,14 +7,15 @@ use tokio::time::Instant;
 
 use super::endpoint::Endpoint;
 use super::exchange::Session;
+use super::features::Feature;
 use super::transcript::{Entry, Transcript};
 use super::wire::{Call, Said, Stop};
 use super::workspace::Workspace;
-use super::{Context, tools};
+use super::{Context, repair, tools};
 use crate::base::{self, text};
 use crate::engine::{Assignment, Progress, Reply};
 use crate::levels::{Cause, Failure, Usage};
-use crate::pipeline;
+use crate::pipeline::{self, Stage};
 
 const DEFAULT_MAX_TURNS: u32 = 25;
 const MAX_CALLS_PER_TURN: usize = 20;
@@ -23,6 +24,9 @@ const MAX_RESULT_BYTES: u64 = 32 << 10;
 /// With less of the context than this left for results, the model is asked for its answer.
 const LEAST_ROOM_BYTES: u64 = 1024;
 
+/// A reply that ran to the limit is kept only in part, so that the context has room for another.
+const MAX_CUT_REPLY_BYTES: usize = 1024;
+
 const MAX_LOG_BYTES: usize = 256 << 10;
 const MAX_LOGGED_REPLY_BYTES: usize = 32 << 10;
 
@@ -30,9 +34,6 @@ const MAX_LOGGED_REPLY_BYTES: usize = 32 << 10;
 const YEAR_SECS: u64 = 365 * 24 * 3600;
 
 const WRAP_UP: &str = "You can call no more tools. Give your answer now, in the format that was asked for.";
-const REPAIR: &str = "Give the whole answer again, in the format that was asked for and with nothing around it. \
-    Leave out none of its points. If you could not read something, say so in the answer (under `unreviewed`, \
-    where the format has it), and do not report it as sound.";
 
 pub struct Agent<'a> {
     pub assignment: &'a Assignment,
@@ -109,7 +110,7 @@ impl<'a> Agent<'a> {
             let entry = match self.transcript.entries.last() {
                 Some(Entry::Model(said)) if said.stop != Stop::Paused => match self.judge(said)? {
                     None => return Ok(said.text.clone()),
-                    Some(fault) => Entry::Repair(format!("That answer cannot be used: {fault}\n\n{REPAIR}")),
+                    Some(fault) => Entry::Repair(repair::request(&fault)),
                 },
                 Some(Entry::Result { .. }) if self.must_wrap_up() => Entry::WrapUp(WRAP_UP.into()),
                 _ => {
@@ -134,16 +135,34 @@ impl<'a> Agent<'a> {
             _ if task.writes() => return Ok(None),
             _ if said.text.trim().is_empty() => Failure::new(Cause::Empty, "the reply holds no answer"),
             _ => match pipeline::check_answer(task.stage, &said.text) {
+                Ok(()) if self.dropped_findings(said) => Failure::new(
+                    Cause::Unparsable,
+                    "the answer was not valid, and its repair left findings out",
+                ),
                 Ok(()) => return Ok(None),
+                Err(_) if task.stage == Stage::Inspectors && repair::is_admission(&said.text) => {
+                    return Err(Failure::new(
+                        Cause::Unparsable,
+                        format!("no review was done: {}", said.text),
+                    ));
+                }
                 Err(fault) => Failure::new(Cause::Unparsable, fault),
             },
         };
         // A model that ran on without end may stop when a schema binds it. Nothing else helps a cut reply.
-        let hopeless = said.stop == Stop::Limit && (task.schema.is_none() || !self.wants_tools());
+        let bindable = task.schema.is_some() && self.features().contains(&Feature::Tools);
+        let hopeless = said.stop == Stop::Limit && (!bindable || said.text.is_empty());
         if task.writes() || hopeless || self.transcript.was_repaired() {
             return Err(failure);
         }
-        Ok(Some(text::head(&failure.reason, LEAST_ROOM_BYTES as usize)))
+        Ok(Some(failure.reason))
+    }
+
+    fn dropped_findings(&self, repaired: &Said) -> bool {
+        let broken = self.transcript.replies().nth_back(1).filter(|_| self.transcript.was_repaired());
+        self.assignment.task.stage == Stage::Inspectors
+            && broken
+                .is_some_and(|broken| repair::findings_in(&broken.text) > repair::findings_in(&repaired.text))
     }
 
     /// Makes a reply fit to keep and to hand back.
@@ -154,7 +173,7 @@ impl<'a> Agent<'a> {
             said.calls.clear();
         }
         if said.stop == Stop::Limit {
-            said.text = text::head(&said.text, LEAST_ROOM_BYTES as usize);
+            said.text = text::head(&said.text, MAX_CUT_REPLY_BYTES);
         }
         if said.calls.is_empty() && said.stop != Stop::Paused {
             said.native.clear();

@@ -16,7 +16,9 @@ pub fn body(ask: &Ask) -> Value {
     body["messages"] = messages(ask).into();
 
     // Calls in the history are refused unless their tools are still described.
-    if ask.has(Feature::Tools) || ask.history.iter().any(|entry| matches!(entry, Entry::Result { .. })) {
+    if ask.has(Feature::Tools)
+        || ask.history.iter().any(|entry| matches!(entry, Entry::Model(said) if !said.native.is_empty()))
+    {
         let tools = ask
             .tools
             .iter()
@@ -161,6 +163,8 @@ impl Reader for Blocks {
                     name: wire::string(&block["name"]),
                     arguments: wire::string(&block["input"]),
                 }),
+                // What came before a search is no part of the answer.
+                Some("web_search_tool_result") => said.text.clear(),
                 _ => {}
             }
             // The API sends blank text blocks, and refuses them back.

@@ -132,7 +132,7 @@ impl Agent<'_> {
     }
 
     /// What the next request uses: all that helps, less what the endpoint is known to lack.
-    fn features(&self) -> Features {
+    pub fn features(&self) -> Features {
         let (task, api) = (&self.assignment.task, self.endpoint.api);
         let lacking = &features::lacking(&self.endpoint.name()) | &self.session.dropped;
         let tools = self.wants_tools() && !lacking.contains(&Feature::Tools);

@@ -12,6 +12,7 @@ mod errors;
 mod exchange;
 mod features;
 mod fit;
+mod repair;
 mod responses;
 mod tools;
 mod transcript;
