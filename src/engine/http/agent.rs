@@ -24,7 +24,7 @@ const MAX_RESULT_BYTES: u64 = 32 << 10;
 /// With less of the context than this left for results, the model is asked for its answer.
 const LEAST_ROOM_BYTES: u64 = 1024;
 
-/// A reply that ran to the limit is kept only in part, so that the context has room for another.
+/// Prose that ran to the limit is kept only in part, so that the context has room for another.
 const MAX_CUT_REPLY_BYTES: usize = 1024;
 
 const MAX_LOG_BYTES: usize = 256 << 10;
@@ -137,7 +137,7 @@ impl<'a> Agent<'a> {
             _ => match pipeline::check_answer(task.stage, &said.text) {
                 Ok(()) if self.dropped_findings(said) => Failure::new(
                     Cause::Unparsable,
-                    "the answer was not valid, and its repair left findings out",
+                    "the answer was not valid, and its repair left part of it out",
                 ),
                 Ok(()) => return Ok(None),
                 Err(_) if task.stage == Stage::Inspectors && repair::is_admission(&said.text) => {
@@ -151,7 +151,8 @@ impl<'a> Agent<'a> {
         };
         // A model that ran on without end may stop when a schema binds it. Nothing else helps a cut reply.
         let bindable = task.schema.is_some() && self.features().contains(&Feature::Tools);
-        let hopeless = said.stop == Stop::Limit && (!bindable || said.text.is_empty());
+        let hopeless = said.stop == Stop::Limit
+            && (!bindable || said.text.is_empty() || repair::findings_in(&said.text) > 0);
         if task.writes() || hopeless || self.transcript.was_repaired() {
             return Err(failure);
         }
@@ -161,8 +162,7 @@ impl<'a> Agent<'a> {
     fn dropped_findings(&self, repaired: &Said) -> bool {
         let broken = self.transcript.replies().nth_back(1).filter(|_| self.transcript.was_repaired());
         self.assignment.task.stage == Stage::Inspectors
-            && broken
-                .is_some_and(|broken| repair::findings_in(&broken.text) > repair::findings_in(&repaired.text))
+            && broken.is_some_and(|broken| repair::lost_something(&broken.text, &repaired.text))
     }
 
     /// Makes a reply fit to keep and to hand back.
@@ -172,7 +172,7 @@ impl<'a> Agent<'a> {
         if matches!(said.stop, Stop::Limit | Stop::Refused) || !self.wants_tools() {
             said.calls.clear();
         }
-        if said.stop == Stop::Limit {
+        if said.stop == Stop::Limit && repair::findings_in(&said.text) == 0 {
             said.text = text::head(&said.text, MAX_CUT_REPLY_BYTES);
         }
         if said.calls.is_empty() && said.stop != Stop::Paused {

@@ -13,6 +13,9 @@ const MAX_FAULT_BYTES: usize = 1000;
 
 static SEVERITY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?-u)severity"? *:"#).expect("a valid pattern"));
+static UNREVIEWED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"unreviewed"? *:(?-u:\s)*(\[(?-u:\s)*[^\] \n]|- )"#).expect("a valid pattern")
+});
 static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i-u)(cannot|can't|could not|couldn't|unable to) (read|access|see|open|review)")
         .expect("a valid pattern")
@@ -30,6 +33,12 @@ pub fn request(fault: &str) -> String {
 /// How many findings an inspector's text holds, even where it does not parse.
 pub fn findings_in(text: &str) -> usize {
     SEVERITY.find_iter(text).count()
+}
+
+/// An inspector's repaired answer lacks a finding, or the files that it had not read.
+pub fn lost_something(broken: &str, repaired: &str) -> bool {
+    findings_in(broken) > findings_in(repaired)
+        || (UNREVIEWED.is_match(broken) && !UNREVIEWED.is_match(repaired))
 }
 
 /// An inspector says in prose that it has not done the work.
