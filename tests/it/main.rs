@@ -1,3 +1,5 @@
 //! Drives the real binary. Each module covers one feature.
 
+mod changes;
+mod formats;
 mod support;

@@ -1,0 +1,157 @@
+//! `assize report` in each format, and the files that put it into CI.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// A sandbox whose one batch has an issue within the diff, one outside it and one on no line.
+fn reviewed() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    sandbox.scripted_config("");
+    sandbox.write("src/a.py", BASE_PY);
+    sandbox.write("src/é b.py", "print(mean([1]))\n");
+    sandbox.commit("first");
+    sandbox.write("src/a.py", CHANGED_PY);
+    let mut findings = [finding("F1", "C"), finding("F2", "M"), finding("F3", "L")];
+    findings[0]["detail"] = json!("<script>alert(1)</script> @team \u{1b}[2J");
+    for (finding, location, evidence) in [(1, "src/é b.py:1", "print(mean([1]))"), (2, "the test suite", "")]
+    {
+        findings[finding]["location"] = json!(location);
+        findings[finding]["summary"] = json!(format!("A fault in {location}"));
+        findings[finding]["evidence"] = json!(evidence);
+    }
+    sandbox.reports("inspector-flow", &findings);
+    sandbox.review(1);
+    sandbox
+}
+
+fn report(sandbox: &Sandbox, format: &str) -> Ran {
+    sandbox.run(&["report", "--format", format]).exits(0)
+}
+
+/// The schema that OASIS publishes, as the source of serde-sarif carries it.
+fn sarif_schema() -> jsonschema::Validator {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(ROOT).args([
+        "metadata",
+        "--format-version=1",
+        "--offline",
+        "--filter-platform=host-tuple",
+    ]);
+    let metadata = Ran::from(cargo.output().unwrap()).exits(0).json();
+    let package =
+        metadata["packages"].as_array().unwrap().iter().find(|it| it["name"] == "serde-sarif").unwrap();
+    let path = package["manifest_path"].as_str().unwrap().replace("Cargo.toml", "src/schema.json");
+    // This edition has a stray bracket in its pattern for language tags, which a strict validator refuses.
+    let text = std::fs::read_to_string(path).unwrap().replace("{2}]?$", "{2}$");
+    let schema: Value = serde_json::from_str(&text).unwrap();
+    assert_has(&schema["$id"], "oasis-tcs/sarif-spec/master/Schemata/sarif-schema-2.1.0.json");
+    jsonschema::options().should_validate_formats(true).build(&schema).unwrap()
+}
+
+#[test]
+fn sarif_is_valid_for_a_whole_and_for_an_incomplete_review() {
+    let (sandbox, schema) = (reviewed(), sarif_schema());
+    let mut whole = report(&sandbox, "sarif").json();
+    sandbox.script("inspector-compliance", "exit 1");
+    sandbox.write("src/new.py", "x = 1\n");
+    sandbox.write("src/a.py", format!("import math\n\n{CHANGED_PY}"));
+    sandbox.review(1);
+    let incomplete = report(&sandbox, "sarif").json();
+
+    for (log, successful) in [(&whole, true), (&incomplete, false)] {
+        assert_eq!(schema.iter_errors(log).map(|error| error.to_string()).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(log["runs"][0]["invocations"][0]["executionSuccessful"], successful);
+        assert_eq!(log["runs"][0]["results"].as_array().unwrap().len(), 3);
+    }
+    let (before, after) = (&whole["runs"][0]["results"][0], &incomplete["runs"][0]["results"][0]);
+    assert_ne!(before["locations"], after["locations"]);
+    assert_eq!(before["partialFingerprints"], after["partialFingerprints"]);
+
+    whole["runs"][0]["results"][0]["level"] = json!("fatal");
+    assert!(!schema.is_valid(&whole));
+}
+
+#[test]
+fn every_format_shows_the_batch() {
+    let sandbox = reviewed();
+    for format in ["markdown", "html", "sarif", "rdjson", "github", "json"] {
+        let text = report(&sandbox, format).stdout;
+        for part in ["divides by one less", "A fault in src", "A fault in the test suite"] {
+            assert_has(&text, part);
+        }
+        assert_lacks(&text, "\u{1b}");
+    }
+    assert_lacks(report(&sandbox, "html").stdout, "<script");
+    assert_eq!(report(&sandbox, "rdjson").json()["diagnostics"][0]["location"]["range"]["start"]["line"], 3);
+
+    let review = report(&sandbox, "github").json();
+    assert_eq!(review["commit_id"], sandbox.git(&["rev-parse", "HEAD"]));
+    let [comment] = &review["comments"].as_array().unwrap()[..] else { panic!("{review:#}") };
+    assert_eq!((&comment["path"], &comment["line"]), (&json!("src/a.py"), &json!(3)));
+    assert_lacks(&comment["body"], "@team");
+    assert_has(&review["body"], "A fault in src");
+}
+
+#[test]
+fn the_actions_example_passes_actionlint() {
+    let mut actionlint = Command::new(tool("conda/bin/actionlint"));
+    actionlint.current_dir(ROOT).arg("examples/github-actions.yml");
+    Ran::from(actionlint.output().unwrap()).exits(0);
+}
+
+#[test]
+fn the_actions_example_reviews_a_branch_and_writes_its_reports() {
+    let mut sandbox = Sandbox::new();
+    sandbox.link("assize", env!("CARGO_BIN_EXE_assize").as_ref());
+    sandbox.link("jq", &program("jq"));
+    sandbox.git(&["switch", "-c", "topic"]);
+    sandbox.commit("change");
+    sandbox.git(&["switch", "main"]);
+    sandbox.write("merged-since.py", "x = 1\n");
+    sandbox.commit("later");
+    sandbox.set_env("TARGET", sandbox.git(&["rev-parse", "HEAD"]));
+    sandbox.git(&["switch", "--detach", "topic"]);
+    for (name, path) in
+        [("RUNNER_TEMP", "tmp"), ("GITHUB_OUTPUT", "output"), ("GITHUB_STEP_SUMMARY", "summary")]
+    {
+        sandbox.set_env(name, sandbox.root.join(path).display().to_string());
+    }
+    sandbox.reports("inspector-flow", &[finding("F1", "C")]);
+
+    let workflow = sandbox.yaml(&format!("{ROOT}/examples/github-actions.yml"));
+    for (id, code) in [("review", 1), ("reports", 0)] {
+        let step =
+            workflow["jobs"]["review"]["steps"].as_array().unwrap().iter().find(|step| step["id"] == id);
+        let script = step.unwrap()["run"].as_str().unwrap();
+        Ran::from(sandbox.command("bash").args(["-ec", script]).output().unwrap()).exits(code);
+    }
+    assert_eq!(sandbox.read("../output"), "batch=1\n");
+    assert_has(sandbox.read("../summary"), "NO-GO\n\n1 issue (1 critical) in 1 reviewed file");
+    assert_eq!(sandbox.yaml("../tmp/review.json")["comments"][0]["line"], 3);
+}
+
+#[test]
+fn the_commit_hook_stops_a_no_go_from_the_first_commit_on() {
+    let sandbox = Sandbox::empty();
+    sandbox.scripted_config("");
+    sandbox.link("assize", env!("CARGO_BIN_EXE_assize").as_ref());
+    let hooks = sandbox.yaml(&format!("{ROOT}/.pre-commit-hooks.yaml"));
+    sandbox
+        .write(".git/hooks/pre-commit", format!("#!/bin/sh\nexec {}\n", hooks[0]["entry"].as_str().unwrap()));
+    Ran::from(sandbox.command("chmod").args(["+x", ".git/hooks/pre-commit"]).output().unwrap()).exits(0);
+    sandbox.write("src/a.py", BASE_PY);
+    sandbox.commit("first");
+    assert_has(sandbox.prompt("inspector-flow"), "total / len(values)");
+
+    // With -a, git hands the hook a temporary index and holds the lock on the real one.
+    sandbox.write("src/a.py", CHANGED_PY);
+    sandbox.reports("inspector-flow", &[finding("F1", "C")]);
+    let commit = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-am", "second"];
+    assert_has(Ran::from(sandbox.command("git").args(commit).output().unwrap()).exits(1).stderr, "NO-GO");
+    assert_eq!(sandbox.git(&["status", "--porcelain"]), " M src/a.py");
+}
