@@ -10,7 +10,7 @@ use super::prepare::Pin;
 use super::{Dispatcher, blocking, review};
 use crate::base::disk::Lock;
 use crate::base::{now, refuse, stamp};
-use crate::findings::{Choice, Correction, Decision, Dismissal, Issue};
+use crate::findings::{Choice, Correction, Decision, Dismissal, Issue, Resolved};
 use crate::pipeline::{Event, Report, Status};
 use crate::project::{self, Home, Scope};
 use crate::store::{RunFilter, RunRecord};
@@ -181,6 +181,11 @@ impl Batch {
             for step in [Home::record_escalations, Home::draft_handover] {
                 let result = step(&self.home, self.report());
                 self.warn_of_user_file(result)?;
+            }
+            for Resolved { id, from_batch, resolution } in self.report().docket.resolved.clone() {
+                let closed =
+                    self.home.close_deferral(&self.report().review_type, from_batch, &id, &resolution);
+                self.warn_of_user_file(closed)?;
             }
             let indexed = self.scope.record(self.report());
             self.warn_of_user_file(indexed)?;

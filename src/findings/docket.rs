@@ -47,12 +47,32 @@ pub struct Issue {
     pub reference: Option<String>,
     #[serde(flatten)]
     pub cited: Cited,
+    /// How its inspectors reported it, where that differs from how it stands. A decision covers these too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reported_as: Vec<Mark>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_decision: Option<Decision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution_note: Option<String>,
+}
+
+/// What code compares to tell that a finding is one that was decided before.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Mark {
+    pub severity: Severity,
+    pub category: String,
+    pub location: String,
+    pub anchor: String,
+}
+
+impl Mark {
+    pub fn of(finding: &Finding, cited: &Cited) -> Option<Self> {
+        let (code, anchor) = cited.code.as_ref().zip(cited.anchor.clone())?;
+        let location = format!("{}:{}", code.path, code.line);
+        Some(Self { severity: finding.severity, category: finding.category.clone(), location, anchor })
+    }
 }
 
 /// A finding that the auditor, a lead or a user ruled out.
@@ -143,6 +163,8 @@ pub struct Dismissal {
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub anchor: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reported_as: Vec<Mark>,
     /// The batch and issue that it came from, such as `code B3/A2`.
     #[serde(default)]
     pub source: String,

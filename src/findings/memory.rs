@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::answer::Claim;
 use super::{
-    Checker, Citation, Decision, Dismissal, Docket, Issue, Pending, Reported, Resolved, Severity, Suppressed,
+    Checker, Citation, Decision, Dismissal, Docket, Issue, Mark, Pending, Reported, Resolved, Severity,
+    Suppressed,
 };
 use crate::base::{fingerprint, text};
 
@@ -48,6 +49,7 @@ impl Dismissal {
             summary: finding.summary.clone(),
             reason: reason.to_owned(),
             anchor: issue.cited.anchor.clone(),
+            reported_as: issue.reported_as.clone(),
             source,
             created_at,
         }
@@ -63,13 +65,21 @@ impl Dismissal {
         self.anchor.as_ref().is_some_and(|anchor| !checker.still_holds(&self.location, anchor))
     }
 
+    fn marks(&self) -> impl Iterator<Item = Mark> {
+        let Self { severity, category, location, .. } = self.clone();
+        let own = self.anchor.clone().map(|anchor| Mark { severity, category, location, anchor });
+        own.into_iter().chain(self.reported_as.iter().cloned())
+    }
+}
+
+impl Mark {
+    /// Whether it covers a finding that has the same anchor.
     fn covers(&self, reported: &Reported, checker: &mut Checker) -> bool {
-        self.silences()
-            && reported.finding.severity <= self.severity
+        reported.finding.severity <= self.severity
             && category_key(&reported.finding.category) == category_key(&self.category)
             // Equal code in another file is the same code only if it has left the first.
             && (checker.path_of(&self.location) == checker.path_of(&reported.finding.location)
-                || self.has_lapsed(checker))
+                || !checker.still_holds(&self.location, &self.anchor))
     }
 }
 
@@ -82,16 +92,17 @@ impl Pending {
 impl Memory {
     /// Takes out the findings on the same code and category as a decision, at no higher severity.
     pub fn suppress(&self, findings: &mut Vec<Reported>, checker: &mut Checker) -> Vec<Suppressed> {
-        let mut by_anchor: HashMap<&String, Vec<&Dismissal>> = HashMap::new();
-        for dismissal in &self.dismissals {
-            if let Some(anchor) = &dismissal.anchor {
-                by_anchor.entry(anchor).or_default().push(dismissal);
+        let mut by_anchor: HashMap<String, Vec<(Mark, &Dismissal)>> = HashMap::new();
+        for dismissal in self.dismissals.iter().filter(|dismissal| dismissal.silences()) {
+            for mark in dismissal.marks() {
+                by_anchor.entry(mark.anchor.clone()).or_default().push((mark, dismissal));
             }
         }
         let mut suppressed = Vec::new();
         findings.retain(|reported| {
             let same_code = reported.cited.anchor.as_ref().and_then(|anchor| by_anchor.get(anchor));
-            let dismissal = same_code.into_iter().flatten().find(|d| d.covers(reported, checker));
+            let covering = same_code.into_iter().flatten().find(|(mark, _)| mark.covers(reported, checker));
+            let dismissal = covering.map(|(_, dismissal)| dismissal);
             suppressed.extend(dismissal.map(|dismissal| Suppressed {
                 from: reported.name(),
                 severity: reported.finding.severity,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::answer::{Audit, Merge, string};
-use super::{Checker, Citation, Cited, Class, Docket, Eliminated, Finding, Issue};
+use super::{Checker, Citation, Cited, Class, Docket, Eliminated, Finding, Issue, Mark};
 use crate::base::text;
 
 /// A finding with its citation checked.
@@ -43,6 +43,7 @@ impl Reported {
             options: Vec::new(),
             reference: None,
             cited: self.cited,
+            reported_as: Vec::new(),
             user_decision: None,
             resolution: None,
             resolution_note: None,
@@ -136,6 +137,12 @@ fn merged(parts: &[&Reported], merge: &Merge, checker: &mut Checker) -> Option<I
     issue.options = merge.options.clone();
     issue.reference = Some(merge.reference.clone()).filter(|path| !path.is_empty());
     reword(&mut issue, merge, checker);
+    let own = Mark::of(&issue.finding, &issue.cited);
+    for mark in parts.iter().filter_map(|part| Mark::of(&part.finding, &part.cited)) {
+        if Some(&mark) != own.as_ref() && !issue.reported_as.contains(&mark) {
+            issue.reported_as.push(mark);
+        }
+    }
     Some(issue)
 }
 

@@ -247,8 +247,14 @@ impl<'a> Review<'a> {
             if issue.cited.code.as_ref().is_some_and(|code| code.deleted) {
                 reported.cited = issue.cited.clone();
             }
-            let Issue { source, classification, options, .. } = issue.clone();
-            self.docket.issues.push(Issue { source, classification, options, ..reported.into_issue() });
+            let Issue { source, classification, options, reported_as, .. } = issue.clone();
+            self.docket.issues.push(Issue {
+                source,
+                classification,
+                options,
+                reported_as,
+                ..reported.into_issue()
+            });
         }
     }
 

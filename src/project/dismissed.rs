@@ -49,16 +49,21 @@ fn remove(file: &mut Document, matches: impl Fn(&Dismissal) -> bool) -> Result<V
 }
 
 fn read(file: &Document) -> Result<Vec<Dismissal>> {
-    let field = |(key, value): &(Node, Node)| {
-        let (key, value) = (key.text()?, value.text()?);
-        let value = if key == "decision" { value.to_lowercase() } else { value.to_owned() };
-        Some((key.to_owned(), Value::String(value)))
-    };
-    let entry = |node: &Node| {
-        let fields: Map<_, _> = node.pairs().iter().filter_map(field).collect();
-        serde_json::from_value(fields.into()).map_err(|problem| file.refusal(node, problem))
-    };
+    let entry = |node| serde_json::from_value(fields(node)).map_err(|problem| file.refusal(node, problem));
     file.entries(ENTRIES)?.iter().map(entry).collect()
+}
+
+/// A map with every scalar as text, however it is quoted.
+fn fields(node: &Node) -> Value {
+    let field = |(key, value): &(Node, Node)| {
+        let value = match key.text()? {
+            "decision" => value.text()?.to_lowercase().into(),
+            "reported_as" => value.items().iter().map(fields).collect(),
+            _ => value.text()?.into(),
+        };
+        Some((key.text()?.to_owned(), value))
+    };
+    node.pairs().iter().filter_map(field).collect::<Map<_, _>>().into()
 }
 
 fn distinct(mut dismissals: Vec<Dismissal>) -> Vec<Dismissal> {

@@ -65,7 +65,8 @@ impl Home {
 
     /// The directories that are no part of a reviewed change, relative to the repository.
     pub fn record_dirs(&self) -> Vec<String> {
-        [REVIEWS, "session"].map(|dir| self.shown(dir)).into()
+        // The last is what a crash leaves of a new home that did not yet ignore itself.
+        [REVIEWS, "session", "..gitignore.assize-tmp"].map(|dir| self.shown(dir)).into()
     }
 
     /// Makes the home if there is none, and keeps its records out of `git status`.

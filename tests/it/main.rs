@@ -1,5 +1,13 @@
 //! Drives the real binary. Each module covers one feature.
 
+mod answers;
 mod changes;
 mod formats;
+mod large;
+mod lead;
+mod levels;
+mod resume;
+mod review;
+mod review_self;
+mod settings;
 mod support;

@@ -99,6 +99,7 @@ fn report(batch: u32) -> Report {
 
 fn dismissal(id: &str) -> Dismissal {
     Dismissal {
+        reported_as: Vec::new(),
         id: id.into(),
         decision: Decision::Rejected,
         severity: Severity::M,
