@@ -30,6 +30,8 @@ mod report;
 
 mod dispatch;
 
+mod daemon;
+
 mod cli;
 
 fn main() -> std::process::ExitCode {

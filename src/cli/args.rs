@@ -101,6 +101,8 @@ pub enum Command {
     },
     /// Archive a held batch
     Finish(LatestBatch),
+    /// Serve the queue, the schedules, the API and the dashboard
+    Daemon(super::daemon::DaemonArgs),
     /// Prepare the repository's home, so that settings and decisions can be committed
     Init {},
     /// Say which levels work, and why the others do not
@@ -189,6 +191,9 @@ pub struct ReviewArgs {
     /// Show the files, agents and estimated cost, and call no model
     #[arg(long)]
     pub dry_run: bool,
+    /// Hand the run to the daemon, and print its id
+    #[arg(long, conflicts_with = "dry_run")]
+    pub detach: bool,
     /// The mildest verdict that exits with 1
     #[arg(long, default_value = "no-go", ignore_case = true, value_name = "VERDICT")]
     pub fail_on: FailOn,

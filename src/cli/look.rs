@@ -7,13 +7,11 @@ use serde::Serialize;
 
 use super::args::{Which, batch_number};
 use super::{App, Exit, print, print_either, table};
-use crate::base::{disk, now, refuse, stamp, text};
-use crate::dispatch::{RunOptions, Setup};
+use crate::base::{now, refuse, stamp, text};
+use crate::dispatch::{Log, RunOptions, Setup};
 use crate::pipeline::{AgentStatus, Outcome, Report, Status};
 use crate::report::{self, Format, terminal};
 use crate::store::RunFilter;
-
-const MOST_LOG_BYTES: u64 = 64 << 20;
 
 fn find(app: &App, which: &Which) -> Result<Report> {
     let (repo, dispatcher) = app.open()?;
@@ -104,16 +102,6 @@ pub fn history(app: &App, role: &Option<String>, limit: usize, json: bool) -> Re
     Ok(Exit::Fine)
 }
 
-#[derive(Serialize)]
-struct Log {
-    agent: String,
-    attempt: usize,
-    level: String,
-    outcome: Outcome,
-    /// Null for an attempt that is running, was cached, or whose log `gc` has removed.
-    log: Option<String>,
-}
-
 pub fn logs(app: &App, wanted: Option<&str>, batch: Option<u32>, json: bool) -> Result<Exit> {
     let (repo, dispatcher) = app.open()?;
     let Some(record) =
@@ -122,20 +110,7 @@ pub fn logs(app: &App, wanted: Option<&str>, batch: Option<u32>, json: bool) -> 
         refuse!("there is no such run in this repository; `assize history` lists its batches");
     };
     let report = dispatcher.report(record)?;
-    let mut logs = Vec::new();
-    for agent in report.agents.iter().filter(|agent| agent.name.contains(wanted.unwrap_or(""))) {
-        for (attempt, ran) in (1..).zip(&agent.attempts) {
-            let log =
-                disk::read_text(&dispatcher.log_path(&report.run, &agent.name, attempt), MOST_LOG_BYTES)?;
-            logs.push(Log {
-                agent: agent.name.clone(),
-                attempt,
-                level: ran.level.clone(),
-                outcome: ran.outcome,
-                log,
-            });
-        }
-    }
+    let logs = dispatcher.logs(&report, wanted.unwrap_or(""))?;
     if let Some(wanted) = wanted.filter(|_| logs.is_empty()) {
         let names: Vec<_> = report.agents.iter().map(|agent| agent.name.as_str()).collect();
         refuse!("no agent's name holds {wanted}; the run {} has: {}", report.run, names.join(", "));
@@ -157,6 +132,8 @@ pub fn logs(app: &App, wanted: Option<&str>, batch: Option<u32>, json: bool) -> 
 #[derive(Serialize)]
 struct Overview {
     runs: Vec<OpenRun>,
+    /// Null where none is running.
+    daemon: Option<crate::daemon::Standing>,
 }
 
 #[derive(Serialize)]
@@ -167,7 +144,7 @@ struct OpenRun {
     interrupted: bool,
 }
 
-pub fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
+pub async fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
     let dispatcher = crate::dispatch::Dispatcher::open()?;
     // Outside a repository there is nothing to narrow it to.
     let repo = app.repo().ok().filter(|_| !all).map(|repo| repo.root);
@@ -180,8 +157,14 @@ pub fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
         let interrupted = record.report.status == Status::Running && !dispatcher.is_live(&record.report.run);
         runs.push(OpenRun { report: dispatcher.report(record)?, interrupted });
     }
-    print_either(json, &Overview { runs }, |Overview { runs }| {
-        if runs.is_empty() { "No run is under way.".into() } else { runs.iter().map(describe).collect() }
+    let daemon = super::daemon::standing(&dispatcher.store).await;
+    print_either(json, &Overview { runs, daemon }, |Overview { runs, daemon }| {
+        let runs: String = if runs.is_empty() {
+            "No run is under way.\n".into()
+        } else {
+            runs.iter().map(describe).collect()
+        };
+        runs + &daemon.as_ref().map(super::daemon::describe).unwrap_or_default()
     })?;
     Ok(Exit::Fine)
 }

@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout and all else to stderr; exit codes are chosen here.
 
 mod args;
+mod daemon;
 mod doctor;
 mod dry_run;
 mod lead;
@@ -134,12 +135,13 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Report { which, format } => look::report(app, &which, format),
         Command::History { role, limit, output } => look::history(app, &role, limit, output.json),
         Command::Logs { agent, batch, output } => look::logs(app, agent.as_deref(), batch, output.json),
-        Command::Status { all, output } => look::status(app, all, output.json),
+        Command::Status { all, output } => look::status(app, all, output.json).await,
         Command::Cancel { run, output } => upkeep::cancel(app, run, output.json).await,
         Command::Decide(args) => lead::decide(app, args).await,
         Command::Override(args) => lead::correct(app, args).await,
         Command::Fix { config, batch } => lead::fix(app, config, &batch).await,
         Command::Finish(batch) => lead::finish(app, &batch).await,
+        Command::Daemon(args) => daemon::serve(app, args).await,
         Command::Init {} => upkeep::init(app),
         Command::Doctor { role, config, output } => doctor::doctor(app, &role, config, output.json).await,
         Command::Trust { revoke, config } => upkeep::trust(app, revoke, config),
@@ -151,7 +153,8 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
 
 /// Shows what could not be tidied up. `ASSIZE_LOG` takes a filter for more.
 fn log_warnings() {
-    let filter = tracing_subscriber::EnvFilter::try_from_env("ASSIZE_LOG").unwrap_or("assize=warn".into());
+    let filter = tracing_subscriber::EnvFilter::try_from_env("ASSIZE_LOG")
+        .unwrap_or("assize=warn,assize::daemon=info".into());
     let format = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     format.without_time().with_target(false).with_ansi(console::colors_enabled_stderr()).init();
 }

@@ -32,10 +32,14 @@ pub async fn review(app: &App, role: String, args: ReviewArgs) -> Result<Exit> {
         since_last: args.since_last,
         fail_on: matches!(args.fail_on, FailOn::Conditional).then_some(Verdict::Conditional),
         options: RunOptions { picks: args.picks.picks(), ..args.run.options(app) },
+        ..Request::default()
     };
     let json = args.output.json;
     if args.dry_run {
         return dry_run::dry_run(&dispatcher, &request, json).await;
+    }
+    if args.detach {
+        return super::daemon::detach(&dispatcher.store, request, json).await;
     }
     let call = call(app, &request, json)?;
     let report = progress::during(dispatcher.subscribe(), dispatcher.review(&request, &call)).await?;

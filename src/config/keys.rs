@@ -21,6 +21,10 @@ pub struct Config {
     pub deny_patterns: Vec<String>,
     /// The kinds of review, by name.
     pub roles: IndexMap<String, Role>,
+    /// The limits of `assize daemon`.
+    pub daemon: super::DaemonConfig,
+    /// The reviews that `assize daemon` starts by itself.
+    pub schedules: Vec<super::ScheduleConfig>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

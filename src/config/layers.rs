@@ -1,6 +1,7 @@
 //! Merges the layers of `engines.yaml`, and remembers which file said what.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{PoisonError, RwLock};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -35,22 +36,47 @@ impl Layer {
     }
 }
 
-impl Settings {
-    /// The built-in layer, the user's, the repository's if any, and the file that `--config` names.
-    pub fn load(repository: Option<Layer>, extra: Option<&Path>) -> Result<Self> {
-        let user = dirs::config_dir()
-            .map(|dir| Layer::read(&dir.join("assize/engines.yaml")))
-            .transpose()?
-            .flatten();
+/// The layers that belong to the user and to no repository.
+#[derive(Clone)]
+pub struct OwnLayers {
+    user: Option<Layer>,
+    extra: Option<(PathBuf, Layer)>,
+}
+
+/// What this process uses in place of the files, so that a daemon outlasts a bad edit of them.
+static HELD: RwLock<Option<OwnLayers>> = RwLock::new(None);
+
+impl OwnLayers {
+    pub fn read(extra: Option<&Path>) -> Result<Self> {
+        let user = dirs::config_dir().map(|dir| Layer::read(&dir.join("assize/engines.yaml")));
         let extra = match extra.map(|path| (path, Layer::read(path))) {
             Some((path, Ok(None))) => refuse!("the config file {} does not exist", path.display()),
             Some((path, Err(_))) if path.is_dir() => {
                 refuse!("the config file {} is a directory", path.display())
             }
-            Some((_, layer)) => layer?,
+            Some((path, layer)) => layer?.map(|layer| (path.to_owned(), layer)),
             None => None,
         };
-        Self::merge([user, repository, extra].into_iter().flatten())
+        Ok(Self { user: user.transpose()?.flatten(), extra })
+    }
+
+    pub fn settings(&self, repository: Option<Layer>) -> Result<Settings> {
+        let extra = self.extra.clone().map(|(_, layer)| layer);
+        Settings::merge([self.user.clone(), repository, extra].into_iter().flatten())
+    }
+
+    /// From now on, this process takes these for the content of their files.
+    pub fn hold(self) {
+        *HELD.write().unwrap_or_else(PoisonError::into_inner) = Some(self);
+    }
+}
+
+impl Settings {
+    /// The built-in layer, the user's, the repository's if any, and the file that `--config` names.
+    pub fn load(repository: Option<Layer>, extra: Option<&Path>) -> Result<Self> {
+        let held = HELD.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let held = held.filter(|held| held.extra.as_ref().map(|(path, _)| path.as_path()) == extra);
+        held.map_or_else(|| OwnLayers::read(extra), Ok)?.settings(repository)
     }
 
     fn merge(layers: impl Iterator<Item = Layer>) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! Settings: their layers, their validation and what needs trust.
 
+mod daemon;
 mod document;
 mod engine;
 mod keys;
@@ -7,8 +8,9 @@ mod layers;
 mod rules;
 mod trust;
 
+pub use daemon::*;
 pub use document::{Document, MAX_CONFIG_BYTES};
 pub use engine::*;
 pub use keys::*;
-pub use layers::{Layer, Settings};
+pub use layers::{Layer, OwnLayers, Settings};
 pub use trust::trusted_keys;

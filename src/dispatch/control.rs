@@ -1,5 +1,6 @@
 //! A FIFO that a run's dispatcher listens on. It tells other processes that the run is alive and
-//! lets them cancel it, with no pid that could be reused.
+//! lets them cancel it, with no pid that could be reused. The daemon has one too, which tells it that the
+//! journal has grown.
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
@@ -12,7 +13,6 @@ use rustix::fs::{CWD, Mode};
 use rustix::io::retry_on_intr;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::base::disk;
@@ -25,8 +25,8 @@ pub struct Control {
 }
 
 impl Control {
-    /// The caller holds the run's scope, so nobody else listens.
-    pub fn listen(run_dir: &Path, cancel: CancellationToken) -> Result<Self> {
+    /// Calls `poked` when a visitor writes. The caller holds a lock, so nobody else listens.
+    pub fn listen(run_dir: &Path, poked: impl Fn() + Send + 'static) -> Result<Self> {
         disk::private_dir(run_dir)?;
         let path = run_dir.join(NAME);
         let _ = std::fs::remove_file(&path);
@@ -37,8 +37,8 @@ impl Control {
         };
         let mut fifo = open().with_context(|| format!("cannot create {}", path.display()))?;
         let listener = tokio::spawn(async move {
-            while fifo.read_u8().await.is_ok() {
-                cancel.cancel();
+            while fifo.read(&mut [0; 256]).await.is_ok() {
+                poked();
             }
         });
         Ok(Self { path, _listener: AbortOnDropHandle::new(listener) })
@@ -60,12 +60,17 @@ pub fn is_live(run_dir: &Path) -> bool {
     connect(run_dir).is_some()
 }
 
-/// Asks the run's dispatcher to cancel it and waits until it has. Returns whether there was one.
-pub async fn cancel(run_dir: &Path) -> Result<bool> {
-    let Some(mut fifo) = connect(run_dir) else { return Ok(false) };
-    fifo.write_all(b"c")?;
+/// Writes to the listener, if there is one, and never waits: a full FIFO has said it already.
+pub fn poke(dir: &Path) -> Option<File> {
+    let mut fifo = connect(dir)?;
+    let _ = fifo.write_all(b"c");
+    Some(fifo)
+}
+
+/// Waits until the listener that was poked has gone.
+pub async fn gone(fifo: File) -> Result<()> {
     // A writer's end reports an error once the last reader has gone.
     let wait = move || retry_on_intr(|| poll(&mut [PollFd::new(&fifo, PollFlags::empty())], None));
     tokio::task::spawn_blocking(wait).await??;
-    Ok(true)
+    Ok(())
 }

@@ -48,11 +48,8 @@ impl Engines {
             Some(_) => obstacles[&level.engine].clone(),
         };
         let levels = levels.into_iter().map(|level| (level.clone(), judge(level))).collect();
-        let identify = |(name, engine): (&String, &Engine)| {
-            let endpoint = if engine.is_http() { http::identity(engine) } else { String::new() };
-            (name.clone(), format!("{name}:{:.16}", fingerprint([definition(engine), endpoint])))
-        };
-        let identities = engines.iter().map(identify).collect();
+        let identities =
+            engines.iter().map(|(name, engine)| (name.clone(), identity(name, engine))).collect();
         Ok(Self { engines, levels, identities, health: blocking(|| store.health())? })
     }
 
@@ -117,6 +114,20 @@ impl Engines {
             "no engine is available:{lines}\nMend one of these; `assize doctor` checks them, and `assize reset` ends a cooldown."
         )
     }
+}
+
+impl super::Dispatcher {
+    /// An engine's health, how many attempts of this process run on it, and how many may.
+    pub fn engine_load(&self, name: &str, engine: &Engine) -> Result<(Health, usize, usize)> {
+        let identity = identity(name, engine);
+        let health = self.store.health()?.remove(&identity).unwrap_or_default();
+        Ok((health, self.slots.taken(&identity), super::slots::limit(engine)))
+    }
+}
+
+fn identity(name: &str, engine: &Engine) -> String {
+    let endpoint = if engine.is_http() { http::identity(engine) } else { String::new() };
+    format!("{name}:{:.16}", fingerprint([definition(engine), endpoint]))
 }
 
 /// What shapes an engine's answers.

@@ -3,10 +3,12 @@
 //! The foreground command, the daemon and the MCP server all use this one dispatcher.
 
 mod batch;
+mod claim;
 mod control;
 mod engines;
 mod files;
 mod fix;
+mod logs;
 mod prepare;
 mod request;
 mod review;
@@ -23,10 +25,13 @@ use anyhow::Result;
 use tokio::sync::broadcast;
 
 pub use batch::{Batch, withdraw};
+pub use control::Control;
 pub use engines::Engines;
 pub use fix::Fixes;
-pub use prepare::{Prepared, SnapshotCode};
-pub use request::{Call, Request, RunOptions};
+pub use logs::Log;
+pub use prepare::{Pin, Prepared, SnapshotCode};
+pub use request::{Call, Errand, Request, RunOptions};
+pub use review::Busy;
 pub use run::Run;
 pub use setup::Setup;
 
@@ -41,12 +46,18 @@ pub struct Dispatcher {
     pub store: Store,
     events: broadcast::Sender<Arc<Envelope>>,
     slots: Arc<slots::Slots>,
+    claims: claim::Claims,
 }
 
 impl Dispatcher {
     pub fn open() -> Result<Arc<Self>> {
         let store = Store::open(&Store::default_dir()?)?;
-        Ok(Arc::new(Self { store, events: broadcast::channel(BACKLOG).0, slots: Arc::default() }))
+        Ok(Arc::new(Self {
+            store,
+            events: broadcast::channel(BACKLOG).0,
+            slots: Arc::default(),
+            claims: Default::default(),
+        }))
     }
 
     /// The events of this process's runs, from now on. A slow viewer never slows a run.
@@ -59,6 +70,7 @@ impl Dispatcher {
         for envelope in blocking(|| self.store.commit(run, record, events))? {
             let _ = self.events.send(Arc::new(envelope));
         }
+        control::poke(&self.store.daemon_dir());
         Ok(())
     }
 

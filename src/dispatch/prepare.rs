@@ -134,6 +134,24 @@ impl Dispatcher {
     }
 }
 
+impl Setup {
+    /// Pins what `request` asks to have reviewed.
+    pub fn snapshot(&self, store: &Store, role: &Role, request: &Request) -> Result<Snapshot> {
+        let range = match (&request.base, role.last_commits) {
+            (base, _) if let Some(tip) = &request.tip => Range::Commits(base.clone(), tip.clone()),
+            (Some(rev), _) => Range::Rev(rev.clone()),
+            (None, Some(commits)) => Range::LastCommits(commits),
+            (None, None) => Range::Branch,
+        };
+        let mut omit = self.home().record_dirs();
+        // A state directory inside the work tree is no part of the change either.
+        omit.extend(
+            store.dir.strip_prefix(self.root()).ok().map(|inside| inside.to_string_lossy().into_owned()),
+        );
+        self.policy.repo.snapshot(&store.repo_dir(self.root()), &range, &role.carry, &omit)
+    }
+}
+
 /// The snapshot and, with `--since-last`, the batch to build on.
 fn pin_change(
     store: &Store,
@@ -147,17 +165,7 @@ fn pin_change(
         let earlier = since.map(|run| store.run(&run)).transpose()?.flatten();
         return Ok((snapshot, earlier.and_then(with_pin)));
     }
-    let range = match (&request.base, role.last_commits) {
-        (Some(rev), _) => Range::Rev(rev.clone()),
-        (None, Some(commits)) => Range::LastCommits(commits),
-        (None, None) => Range::Branch,
-    };
-    let mut omit = setup.home().record_dirs();
-    // A state directory inside the work tree is no part of the change either.
-    omit.extend(
-        store.dir.strip_prefix(setup.root()).ok().map(|inside| inside.to_string_lossy().into_owned()),
-    );
-    let snapshot = setup.policy.repo.snapshot(&store.repo_dir(setup.root()), &range, &role.carry, &omit)?;
+    let snapshot = setup.snapshot(store, role, request)?;
     if !request.since_last {
         return Ok((snapshot, None));
     }

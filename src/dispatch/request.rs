@@ -10,6 +10,7 @@ use crate::findings::Verdict;
 use crate::launch::Placement;
 use crate::levels::Pick;
 use crate::pipeline::Stage;
+use crate::repo::Tip;
 
 /// The options of any run that calls on agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +42,19 @@ pub struct Request {
     /// The mildest verdict that exits with 1. By default NO-GO.
     pub fail_on: Option<Verdict>,
     pub options: RunOptions,
+    /// Reviewed in place of the work tree, against `base`.
+    pub tip: Option<Tip>,
+    /// Set where the run is the daemon's to carry out, also after a restart.
+    pub errand: Option<Errand>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Errand {
+    /// The schedule that asked for it.
+    pub schedule: Option<String>,
+    /// The issues that need no decision are fixed before the batch is archived.
+    pub fix: bool,
 }
 
 /// What belongs to the caller that is present, and not to the run.

@@ -322,13 +322,21 @@ fn is_same_review(left: &RunRecord, pin: &Pin, request: &Request, now: &Pin) -> 
     trees(pin) == trees(now) && Request::deserialize(&left.request).is_ok_and(is_same_ask)
 }
 
+/// The error where another run holds the scope.
+#[derive(Debug, thiserror::Error)]
+#[error("another run holds {}", scope.relative(None))]
+pub struct Busy {
+    pub scope: Scope,
+    source: Refusal,
+}
+
 /// Takes a scope for one run or one change to its batch.
 pub fn lock(scope: &Scope) -> Result<Lock> {
-    let dir = scope.relative(None);
-    let busy = || {
-        Refusal(format!(
-            "another run holds {dir}; wait for it (`assize status`) or stop it (`assize cancel`)"
-        ))
-    };
-    Ok(scope.lock()?.ok_or_else(busy)?)
+    if let Some(lock) = scope.lock()? {
+        return Ok(lock);
+    }
+    // A daemon that waits for the scope holds it for an instant when it comes free.
+    blocking(|| std::thread::sleep(std::time::Duration::from_millis(50)));
+    let source = Refusal("wait for it (`assize status`) or stop it (`assize cancel`)".into());
+    Ok(scope.lock()?.ok_or(Busy { scope: scope.clone(), source })?)
 }

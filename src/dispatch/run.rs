@@ -52,7 +52,7 @@ pub struct Run {
     /// The agents that were last seen waiting, so that each wait is announced once.
     sleepers: Vec<(String, Millis)>,
     freed: watch::Receiver<()>,
-    _control: Control,
+    _control: Option<Control>,
 }
 
 /// The world as the panel sees it for one decision.
@@ -114,14 +114,14 @@ impl Run {
     ) -> Result<Self> {
         let (dir, cancel) = (dispatcher.store.run_dir(id), call.cancel.clone());
         let (panel, options) = (blocking(|| dispatcher.panel(id))?, &setup.options);
-        let control = Control::listen(&dir, cancel.clone())?;
+        let control = dispatcher.listen_unless_claimed(id, &cancel)?;
         let site = Site::new(SiteOptions {
             run: id.to_owned(),
             dir,
             home: setup.home().clone(),
             batch,
             placement: options.placement,
-            budget: Budget::new(options.max_tokens, options.max_cost, panel.usage(), None),
+            budget: Budget::new(options.max_tokens, options.max_cost, panel.usage(), dispatcher.allowance()),
             secrets: setup.secrets.clone(),
         })?;
         Ok(Self {

@@ -37,6 +37,10 @@ impl Slots {
         })
     }
 
+    pub fn taken(&self, engine: &str) -> usize {
+        self.taken.lock().unwrap_or_else(PoisonError::into_inner).get(engine).copied().unwrap_or(0)
+    }
+
     /// Changes whenever a slot is given back.
     pub fn freed(&self) -> watch::Receiver<()> {
         self.freed.subscribe()

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::prepare::Pin;
 use super::{Dispatcher, blocking, control, review};
 use crate::base::secrets::Secrets;
-use crate::base::{Millis, disk, now, refuse};
+use crate::base::{Millis, Refusal, disk, now, refuse};
 use crate::engine::Budget;
 use crate::launch::{Placement, Site, SiteOptions};
 use crate::levels::{Cause, Failure, Usage};
@@ -38,10 +38,20 @@ impl Dispatcher {
 
     /// Stops a run, whichever process has it, or what is left of it. Returns once it has stopped.
     pub async fn cancel(self: &Arc<Self>, run: &str) -> Result<()> {
-        let was_live = control::cancel(&self.store.run_dir(run)).await?;
-        let Some(record) = self.store.run(run)? else { refuse!("there is no run {run}") };
+        let read = || anyhow::Ok(self.store.run(run)?.ok_or(Refusal(format!("there is no run {run}")))?);
+        read()?;
+        let mut was_live = false;
+        // Whoever has the run may leave it unfinished, and someone else may take it up.
+        let _turn = loop {
+            let turn = self.turn(run)?;
+            let Some(fifo) = control::poke(&self.store.run_dir(run)) else { break turn };
+            drop(turn);
+            control::gone(fifo).await?;
+            was_live = true;
+        };
+        let record = read()?;
         match (record.report.status, Pin::of(&record)) {
-            _ if was_live => Ok(()),
+            (status, _) if was_live && !status.is_underway() => Ok(()),
             (Status::Running, Some(pin)) => {
                 let lock = review::lock(&Home::of(&record.report.repo).scope(&record.report.review_type))?;
                 match pin.concluded {

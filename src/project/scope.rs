@@ -45,6 +45,11 @@ impl Scope {
         Lock::try_dir(&self.home.path(&self.base)?)
     }
 
+    /// Blocks until nobody holds the scope.
+    pub fn wait(&self) -> Result<()> {
+        Lock::dir(&self.home.path(&self.base)?).map(drop)
+    }
+
     /// Moves a stale `active/` to `to`. Returns whether it held anything.
     pub fn set_aside_active(&self, to: &Path) -> Result<bool> {
         let active = self.dir(None)?;

@@ -48,6 +48,10 @@ impl Repo {
         let (position, (tree, carried)) =
             git::both(|| self.position(range), || self.capture(&store, carry, &omit))?;
         let mut objects = Objects::open(store::git(&store))?;
+        let tree = match range {
+            Range::Commits(_, tip) => objects.id(&format!("{}^{{tree}}", tip.commit))?,
+            _ => tree,
+        };
         let base_tree = match &position.base {
             Some(commit) => objects.id(&format!("{commit}^{{tree}}"))?,
             None => store::git(&store).args(["mktree"]).text()?,

@@ -43,6 +43,16 @@ impl Git {
             .config("core.fsmonitor", "")
     }
 
+    /// Like [`Self::user`], but it may reach a remote, in the user's ways. It asks nothing and runs no hook.
+    pub fn online(dir: &Path) -> Self {
+        let kept = ["GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_PROXY_"];
+        Self::new(dir, |name| kept.iter().any(|start| name.starts_with(start)))
+            .env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .config("core.fsmonitor", "")
+            .config("core.hooksPath", "/dev/null")
+    }
+
     /// In a git directory of our own, under no config but its own.
     pub fn private(git_dir: &Path) -> Self {
         Self::new(git_dir, |_| false)

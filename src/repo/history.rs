@@ -15,6 +15,15 @@ pub enum Range {
     Rev(String),
     /// So many commits before HEAD, or nothing at all where the history is shorter.
     LastCommits(u32),
+    /// A commit in place of the work tree, since it left the given revision, else the default branch.
+    Commits(Option<String>, Tip),
+}
+
+/// Where a branch stood.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Tip {
+    pub branch: String,
+    pub commit: String,
 }
 
 /// The two ends of a range. There is no `base` where the change begins with the first commit.
@@ -47,6 +56,13 @@ impl Repo {
             git::both(|| self.commit("HEAD"), || self.git().args(["symbolic-ref", "-q", "HEAD"]).optional())?;
         let branch = branch.map(|name| name.strip_prefix("refs/heads/").unwrap_or(&name).to_owned());
         let base = match (range, &head) {
+            (Range::Commits(since, Tip { branch, commit }), _) => {
+                let base = match since {
+                    Some(rev) => self.git().args(["merge-base", &self.resolve(rev)?, commit]).optional()?,
+                    None => Some(self.fork_point(commit, None)?),
+                };
+                return Ok(Position { base, head: Some(commit.clone()), branch: Some(branch.clone()) });
+            }
             // A hook that compares with HEAD has to work on the first commit too.
             (Range::Rev(rev), None) if rev == "HEAD" => None,
             (Range::Rev(rev), _) => Some(self.resolve(rev)?),

@@ -1,5 +1,6 @@
 //! The state directory and its SQLite journal, which every assize process of a user shares.
 
+mod daemon;
 mod engines;
 mod runs;
 mod trust;

@@ -52,7 +52,7 @@ fn record(row: &Row) -> rusqlite::Result<RunRecord> {
     Ok(RunRecord { report: json(row, 0)?, request: json(row, 1)?, pin: json(row, 2)? })
 }
 
-fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
+pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
     Ok(Envelope { seq: row.get(0)?, run: row.get(1)?, at_ms: row.get(2)?, event: json(row, 3)? })
 }
 

@@ -24,6 +24,19 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_run ON events (run, seq);
 
+-- The Idempotency-Key of each request that queued a run, with a hash of that request.
+CREATE TABLE request_keys (
+    key TEXT PRIMARY KEY,
+    sha256 TEXT NOT NULL,
+    run TEXT NOT NULL
+);
+
+-- JSON: how far each schedule has come.
+CREATE TABLE schedules (
+    name TEXT PRIMARY KEY,
+    state TEXT NOT NULL
+);
+
 -- Valid answers, by a hash of the snapshot, the prompt and the level.
 CREATE TABLE answers (
     key TEXT PRIMARY KEY,

@@ -2,6 +2,7 @@
 
 mod answers;
 mod changes;
+mod daemon_api;
 mod formats;
 mod large;
 mod lead;

@@ -17,7 +17,18 @@ pub fn client(url: &Url) -> Result<Client, String> {
     CLIENTS[usize::from(local)][usize::from(secure)].get_or_init(|| build(local, secure)).clone()
 }
 
+/// A client that sends every request to a Unix socket.
+pub fn socket_client(socket: &std::path::Path) -> reqwest::Result<Client> {
+    builder(true, false).unix_socket(socket).build()
+}
+
 fn build(local: bool, secure: bool) -> Result<Client, String> {
+    builder(local, secure)
+        .build()
+        .map_err(|error| format!("cannot set up HTTP: {:#}", anyhow::Error::from(error)))
+}
+
+fn builder(local: bool, secure: bool) -> reqwest::ClientBuilder {
     // This fails only where a provider is installed already.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange; the other crates here all use it")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -32,7 +43,7 @@ fn build(local: bool, secure: bool) -> Result<Client, String> {
         // A local model then works on a machine without root certificates, and starts sooner.
         builder = builder.tls_certs_only([]);
     }
-    builder.build().map_err(|error| format!("cannot set up HTTP: {:#}", anyhow::Error::from(error)))
+    builder
 }
 
 fn is_loopback(url: &Url) -> bool {

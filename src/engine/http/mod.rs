@@ -21,6 +21,7 @@ mod wire;
 mod workspace;
 
 pub use client::client;
+pub use client::socket_client;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,9 +1,11 @@
 //! What the tests share.
 
+mod daemon;
 mod mock;
 mod mock_wire;
 mod sandbox;
 
+pub use daemon::*;
 pub use mock::*;
 pub use sandbox::*;
 

@@ -1,0 +1,66 @@
+//! The keys that only `assize daemon` reads.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DaemonConfig {
+    /// The most runs at once.
+    pub max_runs: NonZeroUsize,
+    /// The most runs that wait.
+    pub max_queue: NonZeroUsize,
+    /// The directories that hold every repository that it may work on. Empty allows all.
+    pub roots: Vec<PathBuf>,
+    /// What all runs together may use between two local midnights.
+    pub daily_budget: DailyBudget,
+}
+
+impl Default for DaemonConfig {
+    fn default() -> Self {
+        Self {
+            max_runs: const { NonZeroUsize::new(4).unwrap() },
+            max_queue: const { NonZeroUsize::new(1_000).unwrap() },
+            roots: Vec::new(),
+            daily_budget: DailyBudget::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DailyBudget {
+    pub max_tokens: Option<u64>,
+    /// In US dollars.
+    pub max_cost: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScheduleConfig {
+    pub name: String,
+    /// An absolute path.
+    pub repo: PathBuf,
+    /// By default `review`.
+    #[serde(default)]
+    pub role: Option<String>,
+    /// Five fields, or six with seconds first.
+    pub cron: String,
+    /// Such as `Europe/Berlin`. By default the daemon's own.
+    #[serde(default)]
+    pub timezone: Option<String>,
+    /// What to compare with, as `--base`. With `branch` or `fetch`, only until the first complete batch.
+    #[serde(default)]
+    pub base: Option<String>,
+    /// Review this branch's new commits, and not the work tree.
+    #[serde(default)]
+    pub branch: Option<String>,
+    /// Fetch the branch, by default the one that is checked out, and review what the remote has.
+    #[serde(default)]
+    pub fetch: bool,
+    /// Fix the issues that need no decision, in the work tree.
+    #[serde(default)]
+    pub fix: bool,
+}

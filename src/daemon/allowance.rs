@@ -1,0 +1,93 @@
+//! The budget of the day. The journal is its memory, so it outlasts a restart.
+//!
+//! The daemon's runs reserve from it request by request. All other attempts are charged as they end.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{Daemon, lock};
+use crate::base::{Millis, now};
+use crate::config::DailyBudget;
+use crate::engine::Budget;
+use crate::levels::Usage;
+use crate::store::Store;
+
+#[derive(Default)]
+pub struct Allowance {
+    limits: DailyBudget,
+    midnight: Millis,
+    /// None without a limit.
+    budget: Option<Arc<Budget>>,
+    /// The last attempt's end that has been looked at.
+    seq: i64,
+    /// The runs that charge `budget` themselves.
+    spenders: HashSet<String>,
+    /// What the attempts that ended today used. A cost that is not known adds nothing.
+    used: Usage,
+}
+
+impl Allowance {
+    /// Begins anew on another day or with other limits, and charges what the journal has gained.
+    fn update(&mut self, store: &Store, limits: DailyBudget, midnight: Millis) -> Result<()> {
+        if (limits, midnight) != (self.limits, self.midnight) {
+            let budget = (limits != DailyBudget::default())
+                .then(|| Budget::new(limits.max_tokens, limits.max_cost, Usage::FREE, None));
+            *self = Self { limits, midnight, budget, used: Usage::FREE, ..Self::default() };
+        }
+        let Some(budget) = &self.budget else { return Ok(()) };
+        let head = store.last_seq()?;
+        for (seq, run, usage) in store.usage_after(self.seq, midnight)? {
+            if !self.spenders.contains(&run) {
+                budget.charge(usage);
+            }
+            self.used = self.used + Usage { cost_usd: usage.cost_usd.or(Some(0.0)), ..usage };
+            self.seq = seq;
+        }
+        self.seq = self.seq.max(head);
+        Ok(())
+    }
+}
+
+fn midnight_before(time: Millis, zone: TimeZone) -> Result<Millis> {
+    Ok(Timestamp::from_millisecond(time)?
+        .to_zoned_datetime(zone)
+        .start_of_day()?
+        .timestamp()
+        .as_millisecond())
+}
+
+/// While it lives, a run charges the day's budget itself.
+pub struct Spending<'a> {
+    daemon: &'a Daemon,
+    run: String,
+}
+
+impl Drop for Spending<'_> {
+    fn drop(&mut self) {
+        // Should this fail, the run's last attempts count twice, which errs on the safe side.
+        let _ = self.daemon.used_today();
+        lock(&self.daemon.allowance).spenders.remove(&self.run);
+    }
+}
+
+impl Daemon {
+    /// Brings the budget up to date. Returns what has been used of it, if there is one.
+    pub(super) fn used_today(&self) -> Result<Option<Usage>> {
+        let mut allowance = lock(&self.allowance);
+        let (limits, midnight) =
+            (self.plan().config.daemon.daily_budget, midnight_before(now(), TimeZone::system())?);
+        let updated = allowance.update(&self.dispatcher.store, limits, midnight);
+        self.dispatcher.set_allowance(allowance.budget.clone());
+        updated.map(|()| allowance.budget.as_ref().map(|_| allowance.used))
+    }
+
+    pub(super) fn spend_on(&self, run: &str) -> Result<Spending<'_>> {
+        self.used_today()?;
+        lock(&self.allowance).spenders.insert(run.to_owned());
+        Ok(Spending { daemon: self, run: run.to_owned() })
+    }
+}

@@ -1,0 +1,76 @@
+//! The routes that steer a run or change its batch.
+
+use anyhow::Result;
+use axum::http::StatusCode;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::problem::Rejection;
+use super::route::{Ask, Nothing};
+use crate::base::{Refusal, refuse};
+use crate::daemon::queue::{NoRoom, errand};
+use crate::dispatch::{Batch, Call, Fixes};
+use crate::findings::{Choice, Correction};
+use crate::pipeline::Report;
+
+/// Where the request is sound, a refusal says that the run is in the wrong state for it.
+fn conflict(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<Refusal>() {
+        Some(refusal) => Rejection::new(StatusCode::CONFLICT, refusal).into(),
+        None => error,
+    }
+}
+
+fn open<Q, B>(ask: &Ask<Q, B>) -> Result<Batch> {
+    let report = ask.record()?.report;
+    ask.daemon.plan().repo(&report.repo)?;
+    ask.daemon.dispatcher.batch(&report.run).map_err(conflict)
+}
+
+pub async fn cancel(ask: Ask) -> Result<Report> {
+    let dispatcher = &ask.daemon.dispatcher;
+    dispatcher.cancel(&ask.record()?.report.run).await.map_err(conflict)?;
+    dispatcher.report(ask.record()?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decisions {
+    /// By issue, such as `{"A1": "approve"}`.
+    decisions: IndexMap<String, Choice>,
+    /// Later reviews show it to the auditor.
+    reason: Option<String>,
+}
+
+pub async fn decide(ask: Ask<Nothing, Decisions>) -> Result<Report> {
+    let (mut batch, Decisions { decisions, reason }) = (open(&ask)?, ask.body);
+    if decisions.is_empty() {
+        refuse!("name at least one decision, such as {{\"A1\": \"approve\"}}");
+    }
+    batch.decide(&Vec::from_iter(decisions), &reason.unwrap_or_default(), &ask.caller.name()).await?;
+    Ok(batch.report().clone())
+}
+
+pub async fn correct(ask: Ask<Nothing, Correction>) -> Result<Report> {
+    let mut batch = open(&ask)?;
+    batch.correct(&ask.body, &ask.caller.name()).await?;
+    Ok(batch.report().clone())
+}
+
+pub async fn fix(ask: Ask) -> Result<Fixes> {
+    let (daemon, mut batch) = (&ask.daemon, open(&ask)?);
+    if daemon.draining.is_cancelled() {
+        return Err(NoRoom::Draining.into());
+    }
+    // A foreground review keeps the settings that it was given.
+    let config = errand(&ask.record()?).and(daemon.config.as_deref());
+    let _spending = daemon.spend_on(&batch.report().run)?;
+    batch.fix(config, &Call::default()).await
+}
+
+pub async fn finish(ask: Ask) -> Result<Report> {
+    let mut batch = open(&ask)?;
+    batch.finish().await?;
+    Ok(batch.report().clone())
+}

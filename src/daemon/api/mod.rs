@@ -1,0 +1,81 @@
+//! The HTTP API. One table of routes gives both the router and the OpenAPI spec.
+
+mod access;
+mod events;
+mod lead;
+mod overview;
+mod problem;
+mod route;
+mod runs;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::http::{Method, StatusCode};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+
+pub use access::Token;
+pub use overview::Standing;
+pub use problem::Problem;
+use route::Route;
+pub use runs::{Accepted, NewRun};
+
+use super::{Daemon, dashboard};
+
+const MOST_BODY_BYTES: usize = 64 << 10;
+
+fn routes() -> Vec<Route> {
+    let (read, act) = (Method::GET, Method::POST);
+    vec![
+        Route::json(&act, "/v1/runs", "Queue a review", runs::submit)
+            .answering(StatusCode::ACCEPTED)
+            .with_header(runs::KEY_HEADER, "A repeated request with this key gets the first one's run."),
+        Route::json(&read, "/v1/runs", "List runs, newest first", runs::list),
+        Route::json(&read, "/v1/runs/{id}", "A run, as `assize show --json` prints it", runs::one),
+        Route::json(&read, "/v1/runs/{id}/logs", "The log of each of a run's attempts", runs::logs),
+        Route::json(&act, "/v1/runs/{id}/cancel", "Stop a run; answers once it has stopped", lead::cancel),
+        Route::json(&act, "/v1/runs/{id}/decisions", "Record decisions, all or none", lead::decide),
+        Route::json(&act, "/v1/runs/{id}/overrides", "Correct the auditor on one issue", lead::correct),
+        Route::json(&act, "/v1/runs/{id}/fix", "Fix the approved issues; answers when done", lead::fix),
+        Route::json(&act, "/v1/runs/{id}/finish", "Archive a held batch", lead::finish),
+        Route::json(
+            &read,
+            "/v1/batches",
+            "List batches with their counts and cost, newest first",
+            runs::batches,
+        ),
+        Route::json(&read, "/v1/engines", "The health and load of each engine", overview::engines),
+        Route::json(
+            &read,
+            "/v1/schedules",
+            "Each schedule's next time and last outcome",
+            overview::schedules,
+        ),
+        Route::json(&read, "/v1/daemon", "Who the caller is, and how the daemon stands", overview::standing),
+        Route::other("/v1/events", events::SUMMARY, None, get(events::follow))
+            .answering(StatusCode::SWITCHING_PROTOCOLS)
+            .with_query::<events::Start>(),
+        Route::other("/healthz", "Says `ok`, without a token", Some("text/plain"), get("ok\n")),
+        Route::other(
+            "/openapi.json",
+            "This spec",
+            Some("application/json"),
+            get(async || Json(route::spec(routes()))),
+        ),
+    ]
+}
+
+/// With a `token`, it lets in only those who have it.
+pub(super) fn router(daemon: &Arc<Daemon>, token: Option<Token>) -> Router {
+    let token = token.map(Arc::new);
+    routes()
+        .into_iter()
+        .fold(dashboard::router(), |router, route| router.route(route.path, route.handler))
+        .with_state(daemon.clone())
+        .merge(access::router(token.clone()))
+        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(token, access::guard))
+        .layer(middleware::map_response(problem::in_shape))
+        .layer(middleware::map_response(access::harden))
+}

@@ -1,0 +1,135 @@
+//! The routes that tell how the daemon, its engines and its schedules stand.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::access::Caller;
+use super::route::Ask;
+use crate::base::{Millis, now};
+use crate::config::{DailyBudget, Engine, Kind};
+use crate::daemon::schedule::ScheduleStanding;
+use crate::engine::{http, process};
+use crate::levels::{Level, Usage};
+use crate::pipeline::Status;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Standing {
+    pub caller: Caller,
+    pub version: String,
+    pub pid: u32,
+    pub started_at_ms: Millis,
+    /// Where it listens on TCP.
+    pub url: Option<String>,
+    /// The file that `--config` names.
+    pub config: Option<PathBuf>,
+    pub draining: bool,
+    pub queued: u32,
+    /// Foreground runs count too.
+    pub running: u32,
+    /// The newest event. Follow the events after it, and nothing that is read later goes stale.
+    pub seq: i64,
+    pub daily_budget: DailyBudget,
+    /// Null without a daily budget.
+    pub used_today: Option<Usage>,
+    pub schedules: Vec<ScheduleStanding>,
+}
+
+pub async fn standing(Ask { daemon, caller, .. }: Ask) -> Result<Standing> {
+    let store = &daemon.dispatcher.store;
+    Ok(Standing {
+        caller,
+        version: env!("CARGO_PKG_VERSION").into(),
+        pid: std::process::id(),
+        started_at_ms: daemon.started_at_ms,
+        url: daemon.url.clone(),
+        config: daemon.config.clone(),
+        draining: daemon.draining.is_cancelled(),
+        seq: store.last_seq()?,
+        queued: store.count_runs(Status::Queued)?,
+        running: store.count_runs(Status::Running)?,
+        daily_budget: daemon.plan().config.daemon.daily_budget,
+        used_today: daemon.used_today()?,
+        schedules: daemon.schedule_standings()?,
+    })
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Schedules {
+    schedules: Vec<ScheduleStanding>,
+}
+
+pub async fn schedules(ask: Ask) -> Result<Schedules> {
+    Ok(Schedules { schedules: ask.daemon.schedule_standings()? })
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Engines {
+    /// Those that the daemon's own levels name.
+    engines: Vec<EngineStanding>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct EngineStanding {
+    name: String,
+    kind: Option<Kind>,
+    remote: bool,
+    levels: Vec<String>,
+    state: EngineState,
+    /// Why it is missing, else its last failure.
+    reason: Option<String>,
+    /// Failures since its last reply.
+    strikes: u32,
+    cooling_until_ms: Option<Millis>,
+    /// The daemon's attempts on it, and how many it takes.
+    running: usize,
+    max_parallel: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum EngineState {
+    Ready,
+    Cooling,
+    /// Not installed, or without a key.
+    Missing,
+}
+
+pub async fn engines(Ask { daemon, .. }: Ask) -> Result<Engines> {
+    let (plan, mut engines) = (daemon.plan(), Vec::new());
+    for (name, engine) in &plan.config.engines {
+        let levels: Vec<_> = plan.config.levels.iter().filter(|(_, level)| level.engine == *name).collect();
+        let Some((_, first)) = levels.first() else { continue };
+        let missing = obstacle(engine, first.model.clone());
+        let (health, running, max_parallel) = daemon.dispatcher.engine_load(name, engine)?;
+        let cooling_until_ms = health.cooling_until.filter(|&until| until > now());
+        engines.push(EngineStanding {
+            name: name.clone(),
+            kind: engine.kind,
+            remote: engine.remote,
+            levels: levels.iter().map(|(name, _)| name.to_string()).collect(),
+            state: match (&missing, cooling_until_ms) {
+                (Some(_), _) => EngineState::Missing,
+                (_, Some(_)) => EngineState::Cooling,
+                _ => EngineState::Ready,
+            },
+            reason: missing.or(health.last_failure.map(|failure| failure.reason)),
+            strikes: health.strikes,
+            cooling_until_ms,
+            running,
+            max_parallel,
+        });
+    }
+    Ok(Engines { engines })
+}
+
+/// What can be seen without running anything.
+fn obstacle(engine: &Engine, model: Option<String>) -> Option<String> {
+    match engine.is_http() {
+        _ if engine.remote => None,
+        true => http::availability(engine, &Level { model, ..Level::default() }).err(),
+        false => process::availability(engine).err(),
+    }
+}

@@ -1,0 +1,202 @@
+//! A route, whose handler's types say what it takes and gives, and the OpenAPI spec of all routes.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::Json;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request, State};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, MethodRouter, on};
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::access::Caller;
+use super::problem::{Problem, Rejection};
+use crate::daemon::Daemon;
+use crate::store::RunRecord;
+
+/// No query, or no body.
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+/// A request with the query `Q` and the JSON body `B`.
+pub struct Ask<Q = Nothing, B = Nothing> {
+    pub daemon: Arc<Daemon>,
+    pub caller: Caller,
+    pub headers: HeaderMap,
+    pub query: Q,
+    pub body: B,
+    /// The `{id}` of the path.
+    id: String,
+}
+
+impl<Q, B> Ask<Q, B> {
+    /// The run that the path names.
+    pub fn record(&self) -> Result<RunRecord> {
+        let missing = || Rejection(StatusCode::NOT_FOUND, format!("there is no run {:?}", self.id));
+        Ok(self.daemon.dispatcher.store.run(&self.id)?.ok_or_else(missing)?)
+    }
+}
+
+fn is_nothing<T: 'static>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<Nothing>()
+}
+
+async fn read<Q: DeserializeOwned, B: DeserializeOwned + 'static>(
+    daemon: Arc<Daemon>,
+    request: Request,
+) -> axum::response::Result<Ask<Q, B>> {
+    let (mut parts, body) = request.into_parts();
+    let id =
+        <Option<Path<String>>>::from_request_parts(&mut parts, &()).await?.map(|id| id.0).unwrap_or_default();
+    let Query(query) = Query::try_from_uri(&parts.uri)?;
+    let (caller, headers) =
+        (parts.extensions.get().copied().ok_or(StatusCode::UNAUTHORIZED)?, parts.headers.clone());
+    let Json(body) = match is_nothing::<B>() {
+        true => Json::from_bytes(b"{}")?,
+        false => Json::from_request(Request::from_parts(parts, body), &()).await?,
+    };
+    Ok(Ask { daemon, caller, headers, query, body, id })
+}
+
+type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+pub struct Route {
+    pub path: &'static str,
+    pub handler: MethodRouter<Arc<Daemon>>,
+    method: Method,
+    summary: &'static str,
+    header: Option<(&'static str, &'static str)>,
+    query: Describe,
+    body: Option<Describe>,
+    status: StatusCode,
+    /// The media type of the answer, and its schema.
+    answer: Option<(&'static str, Option<Describe>)>,
+}
+
+impl Route {
+    /// A route that speaks JSON. Its handler may block, and runs to its end even if the client leaves.
+    pub fn json<Q, B, T>(
+        method: &Method,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl AsyncFnOnce(Ask<Q, B>) -> Result<T> + Copy + Send + Sync + 'static,
+    ) -> Self
+    where
+        Q: DeserializeOwned + JsonSchema + Send + 'static,
+        B: DeserializeOwned + JsonSchema + Send + 'static,
+        T: Serialize + JsonSchema + Send + 'static,
+    {
+        let serve = async move |State(daemon): State<Arc<Daemon>>,
+                                request: Request|
+                    -> axum::response::Result<Response> {
+            let ask = read(daemon.clone(), request).await?;
+            let answer = daemon.detach(async move |_| handler(ask).await).await;
+            Ok(Json(answer.unwrap_or_else(|panic| Err(panic.into())).map_err(Rejection::from)?)
+                .into_response())
+        };
+        let filter = if method == Method::POST { MethodFilter::POST } else { MethodFilter::GET };
+        Self {
+            method: method.clone(),
+            body: (!is_nothing::<B>()).then_some(SchemaGenerator::subschema_for::<B>),
+            answer: Some(("application/json", Some(SchemaGenerator::subschema_for::<T>))),
+            ..Self::other(path, summary, None, on(filter, serve)).with_query::<Q>()
+        }
+    }
+
+    /// A GET route whose answer has no schema.
+    pub fn other(
+        path: &'static str,
+        summary: &'static str,
+        media_type: Option<&'static str>,
+        handler: MethodRouter<Arc<Daemon>>,
+    ) -> Self {
+        let (method, status, answer) = (Method::GET, StatusCode::OK, media_type.map(|kind| (kind, None)));
+        Self {
+            path,
+            handler,
+            method,
+            summary,
+            header: None,
+            query: Nothing::json_schema,
+            body: None,
+            status,
+            answer,
+        }
+    }
+
+    /// Has success answer with another status than 200.
+    pub fn answering(self, status: StatusCode) -> Self {
+        let restate = move |mut response: Response| async move {
+            if response.status() == StatusCode::OK {
+                *response.status_mut() = status;
+            }
+            response
+        };
+        Self { status, handler: self.handler.layer(axum::middleware::map_response(restate)), ..self }
+    }
+
+    pub fn with_query<Q: JsonSchema>(self) -> Self {
+        Self { query: Q::json_schema, ..self }
+    }
+
+    pub fn with_header(self, name: &'static str, description: &'static str) -> Self {
+        Self { header: Some((name, description)), ..self }
+    }
+
+    fn operation(&self, schemas: &mut SchemaGenerator) -> Value {
+        let (text, mut parameters) = (json!({"type": "string"}), Vec::new());
+        if self.path.contains("{id}") {
+            parameters.push(json!({"name": "id", "in": "path", "required": true, "schema": text}));
+        }
+        if let Some((name, description)) = self.header {
+            parameters
+                .push(json!({"name": name, "in": "header", "description": description, "schema": text}));
+        }
+        for (name, schema) in (self.query)(schemas).to_value()["properties"].as_object().into_iter().flatten()
+        {
+            parameters.push(json!({"name": name, "in": "query", "schema": schema}));
+        }
+        let mut success = json!({"description": self.status.canonical_reason()});
+        if let Some((kind, schema)) = self.answer {
+            success["content"][kind] = schema.map_or(json!({}), |schema| json!({"schema": schema(schemas)}));
+        }
+        let problem = json!({"application/json": {"schema": schemas.subschema_for::<Problem>()}});
+        let mut operation = json!({
+            "summary": self.summary,
+            "parameters": parameters,
+            "responses": {self.status.as_str(): success, "default": {"description": "An error", "content": problem}},
+        });
+        if let Some(body) = self.body {
+            operation["requestBody"] =
+                json!({"required": true, "content": {"application/json": {"schema": body(schemas)}}});
+        }
+        if self.path == super::access::HEALTH {
+            operation["security"] = json!([]);
+        }
+        operation
+    }
+}
+
+pub fn spec(routes: Vec<Route>) -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|s| s.definitions_path = "/components/schemas".into());
+    let (mut schemas, mut paths) = (settings.into_generator(), Value::Object(Map::new()));
+    for route in routes {
+        paths[route.path][route.method.as_str().to_lowercase()] = route.operation(&mut schemas);
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "assize", "version": env!("CARGO_PKG_VERSION")},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": schemas.take_definitions(true),
+        },
+    })
+}

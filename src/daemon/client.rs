@@ -1,0 +1,72 @@
+//! The daemon's Unix socket, and the commands' way to it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+
+use super::api::{Accepted, NewRun, Problem, Standing};
+use crate::base::refuse;
+use crate::engine::http::socket_client;
+
+const SOCKET: &str = "daemon.sock";
+/// The longest address of a socket that every Unix takes.
+const LONGEST_ADDRESS: usize = 103;
+
+/// The socket's path or, where that is too long for an address, a short one that leads to it.
+pub struct Socket {
+    pub address: PathBuf,
+    _link: Option<tempfile::TempDir>,
+}
+
+impl Socket {
+    pub fn path(state: &Path) -> PathBuf {
+        state.join(SOCKET)
+    }
+
+    pub fn new(state: &Path) -> Result<Self> {
+        let address = Self::path(state);
+        if address.as_os_str().len() <= LONGEST_ADDRESS {
+            return Ok(Self { address, _link: None });
+        }
+        // $TMPDIR may be as long as the state directory.
+        let dir = tempfile::tempdir_in("/tmp")?;
+        std::os::unix::fs::symlink(state, dir.path().join("state"))?;
+        Ok(Self { address: Self::path(&dir.path().join("state")), _link: Some(dir) })
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    _socket: Socket,
+}
+
+impl Client {
+    /// A client of the daemon of a state directory, if one is running.
+    pub fn connect(state: &Path) -> Result<Option<Self>> {
+        let socket = Socket::new(state)?;
+        if std::os::unix::net::UnixStream::connect(&socket.address).is_err() {
+            return Ok(None);
+        }
+        Ok(Some(Self { http: socket_client(&socket.address)?, _socket: socket }))
+    }
+
+    pub async fn standing(&self) -> Result<Standing> {
+        send(self.http.get("http://localhost/v1/daemon").timeout(Duration::from_secs(10))).await
+    }
+
+    pub async fn submit(&self, run: &NewRun) -> Result<Accepted> {
+        send(self.http.post("http://localhost/v1/runs").json(run)).await
+    }
+}
+
+async fn send<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
+    let response = request.send().await.context("the daemon did not answer")?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response.json().await?);
+    }
+    let message = response.json::<Problem>().await?.error.message;
+    if status.is_client_error() { refuse!("{message}") } else { bail!("{message}") }
+}

@@ -1,0 +1,93 @@
+//! The daemon's settings, checked as a whole before any of them takes effect.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::timetable::Timetable;
+use crate::base::refuse;
+use crate::config::{Config, OwnLayers, ScheduleConfig, Settings};
+use crate::repo::Repo;
+
+pub struct Plan {
+    pub config: Config,
+    pub schedules: Vec<Schedule>,
+    /// With their links resolved.
+    roots: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Schedule {
+    pub config: ScheduleConfig,
+    pub timetable: Timetable,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} is outside the daemon's `roots`", .0.display())]
+pub struct Outside(PathBuf);
+
+impl Plan {
+    /// Reads the files. Only if all is well do the runs that start from now on see their new content.
+    pub fn load(config: Option<&Path>) -> Result<Self> {
+        let layers = OwnLayers::read(config)?;
+        let settings = layers.settings(None)?;
+        settings.chain()?;
+        for role in settings.config.roles.keys() {
+            settings.role(role)?;
+        }
+        let limits = &settings.config.daemon;
+        if limits.daily_budget.max_cost.is_some_and(|cost| cost < 0.0) {
+            return Err(settings.refusal(&["daemon", "daily_budget", "max_cost"], "expected 0 or more"));
+        }
+        let root = |path: &PathBuf| {
+            path.canonicalize().ok().filter(|_| path.is_absolute()).ok_or_else(|| {
+                let problem = format!("expected the absolute path of a directory, not {}", path.display());
+                settings.refusal(&["daemon", "roots"], problem)
+            })
+        };
+        let roots = limits.roots.iter().map(root).collect::<Result<_>>()?;
+        let schedules = (0..settings.config.schedules.len()).map(|index| schedule(&settings, index));
+        let schedules = schedules.collect::<Result<_>>()?;
+        settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        layers.hold();
+        Ok(Self { config: settings.config, schedules, roots })
+    }
+
+    /// The repository that `path` lies in, if the daemon may work on it.
+    pub fn repo(&self, path: &Path) -> Result<Repo> {
+        if !path.is_absolute() {
+            refuse!("the repository {path:?} is not an absolute path");
+        }
+        // Of a path that does not exist, the part that does is judged, so no answer tells what lies outside.
+        let allow = |real: Option<PathBuf>| {
+            let is_within = |root| real.as_ref().is_some_and(|real| real.starts_with(root));
+            (self.roots.is_empty() || self.roots.iter().any(is_within))
+                .then_some(())
+                .ok_or(Outside(path.into()))
+        };
+        allow(path.ancestors().find_map(|part| part.canonicalize().ok()))?;
+        if !path.is_dir() {
+            refuse!("the repository {path:?} is not a directory");
+        }
+        let repo = Repo::discover(path)?;
+        allow(Some(repo.root.clone()))?;
+        Ok(repo)
+    }
+}
+
+fn schedule(settings: &Settings, index: usize) -> Result<Schedule> {
+    let all = &settings.config.schedules;
+    let config = all[index].clone();
+    let wrong = |key, problem: &str| settings.refusal(&["schedules", &index.to_string(), key], problem);
+    if config.name.trim().is_empty() || all[..index].iter().any(|other| other.name == config.name) {
+        return Err(wrong("name", "expected a name that no other schedule has"));
+    }
+    if !config.repo.is_absolute() {
+        return Err(wrong("repo", "expected an absolute path"));
+    }
+    if config.fix && (config.fetch || config.branch.is_some()) {
+        return Err(wrong("fix", "fixes go to the work tree, which `branch` and `fetch` do not review"));
+    }
+    let timetable = Timetable::new(&config.cron, config.timezone.as_deref());
+    Ok(Schedule { timetable: timetable.map_err(|(key, problem)| wrong(key, &problem))?, config })
+}

@@ -1,0 +1,200 @@
+//! Fires the schedules.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::Daemon;
+use super::plan::Schedule;
+use super::queue::{OPEN, errand, is_open};
+use crate::base::{Millis, now};
+use crate::config::ScheduleConfig;
+use crate::dispatch::{Errand, Pin, Request, blocking};
+use crate::pipeline::Status;
+use crate::store::{RunFilter, RunRecord};
+
+/// What the journal keeps of a schedule.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    /// A changed line or zone owes nothing for the past.
+    times: (String, Option<String>),
+    /// Every time up to this one has been dealt with.
+    settled_at: Millis,
+    /// The branch, and the commit after which its commits count until there is a complete batch.
+    origin: Option<(String, String)>,
+    last: Option<Firing>,
+}
+
+/// What came of a time when a schedule was due.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Firing {
+    pub at_ms: Millis,
+    pub outcome: FiringOutcome,
+    /// The run that it queued, or that was still under way.
+    pub run: Option<String>,
+    /// Why it failed.
+    pub message: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FiringOutcome {
+    Queued,
+    /// Skipped, as its last run had not ended.
+    Overlapping,
+    /// Skipped, as there was nothing new to review.
+    Unchanged,
+    Failed,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ScheduleStanding {
+    pub name: String,
+    pub repo: PathBuf,
+    pub role: String,
+    pub cron: String,
+    pub timezone: String,
+    pub branch: Option<String>,
+    pub fetch: bool,
+    pub fix: bool,
+    pub next_at_ms: Option<Millis>,
+    pub last: Option<Firing>,
+}
+
+fn role(config: &ScheduleConfig) -> String {
+    config.role.as_deref().unwrap_or("review").trim().to_lowercase()
+}
+
+impl Daemon {
+    /// Keeps a task for each schedule of the plan that is in force, until the daemon drains.
+    pub(super) async fn keep_schedules(self: Arc<Self>) {
+        let mut plans = self.plan.subscribe();
+        while !self.draining.is_cancelled() {
+            let (plan, stop) = (plans.borrow_and_update().clone(), self.draining.child_token());
+            let keep = |schedule: &Schedule| self.clone().keep_schedule(schedule.clone(), stop.clone());
+            let tasks: JoinSet<_> = plan.schedules.iter().map(keep).collect();
+            stop.run_until_cancelled(plans.changed()).await;
+            stop.cancel();
+            // One that is firing ends first, so that it cannot cross with its successor.
+            tasks.join_all().await;
+        }
+    }
+
+    async fn keep_schedule(
+        self: Arc<Self>,
+        Schedule { config, timetable }: Schedule,
+        stop: CancellationToken,
+    ) {
+        let (store, name) = (&self.dispatcher.store, &config.name);
+        let complain = |error: anyhow::Error| tracing::error!(schedule = name, "{error:#}");
+        let stored = blocking(|| store.schedule_state(name)).map_err(complain);
+        let mut state: State = stored.ok().flatten().unwrap_or_default();
+        let times = (config.cron.clone(), config.timezone.clone());
+        if state.times != times {
+            (state.times, state.settled_at) = (times, now());
+        }
+        loop {
+            blocking(|| store.keep_schedule_state(name, &state)).unwrap_or_else(complain);
+            let Some(due) = timetable.next(state.settled_at) else { return };
+            // The sleep is on another clock than the time of day, which may be set back meanwhile.
+            while now() < due && !stop.is_cancelled() {
+                let pause = Duration::from_millis((due - now()).max(1).unsigned_abs());
+                stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+            }
+            if stop.is_cancelled() {
+                return;
+            }
+            let at_ms = now();
+            let (outcome, run, message) = match blocking(|| self.fire(&config, &mut state)) {
+                Ok((outcome, run)) => (outcome, run, None),
+                // It is still owed, and the next daemon catches up.
+                Err(_) if self.draining.is_cancelled() => return,
+                Err(error) => {
+                    let message = format!("{error:#}");
+                    complain(error);
+                    (FiringOutcome::Failed, None, Some(message))
+                }
+            };
+            // However many times have passed, this one stands for them all.
+            (state.settled_at, state.last) = (now(), Some(Firing { at_ms, outcome, run, message }));
+        }
+    }
+
+    fn fire(
+        self: &Arc<Self>,
+        config: &ScheduleConfig,
+        state: &mut State,
+    ) -> Result<(FiringOutcome, Option<String>)> {
+        let store = &self.dispatcher.store;
+        let schedule = Some(config.name.clone());
+        let is_own = |record: &RunRecord| errand(record).is_some_and(|errand| errand.schedule == schedule);
+        let mut request = Request {
+            repo: config.repo.clone(),
+            role: role(config),
+            base: config.base.clone(),
+            hold: config.fix,
+            errand: Some(Errand { schedule: schedule.clone(), fix: config.fix }),
+            ..Request::default()
+        };
+        let (setup, role) = self.vet(&mut request)?;
+        let open = RunFilter { repo: Some(setup.root()), statuses: &OPEN, ..RunFilter::default() };
+        if let Some(record) = store.find(&open, |record| is_own(record) && is_open(record))? {
+            return Ok((FiringOutcome::Overlapping, Some(record.report.run)));
+        }
+
+        let repo = &setup.policy.repo;
+        if config.fetch || config.branch.is_some() {
+            request.tip = Some(repo.tip(config.branch.as_deref(), config.fetch)?);
+        }
+        let branch = request.tip.as_ref().map(|tip| tip.branch.clone());
+        let statuses = [Status::Completed, Status::CompletedWithWarnings];
+        let ended = RunFilter { role: Some(&request.role), statuses: &statuses, ..open };
+        let counts = |record: &RunRecord| {
+            is_own(record) && record.report.complete && (branch.is_none() || record.report.branch == branch)
+        };
+        let reviewed = store.find(&ended, counts)?.as_ref().and_then(Pin::of).map(|pin| pin.snapshot);
+        if let Some(branch) = &branch {
+            let origin = state.origin.clone().filter(|origin| origin.0 == *branch).map(|origin| origin.1);
+            let known = [reviewed.as_ref().and_then(|snapshot| snapshot.head.clone()), origin];
+            // After a forced push, git may have pruned a commit.
+            let since = known.into_iter().flatten().find(|commit| repo.resolve(commit).is_ok());
+            request.base = since.or(request.base);
+        }
+        let snapshot = setup.snapshot(store, &role, &request)?;
+        if branch.is_some() {
+            (state.origin, request.base) =
+                (branch.zip(snapshot.base.clone()), snapshot.base.clone().or(request.base));
+        }
+        if snapshot.tree == snapshot.base_tree || reviewed.is_some_and(|last| last.tree == snapshot.tree) {
+            return Ok((FiringOutcome::Unchanged, None));
+        }
+        Ok((FiringOutcome::Queued, Some(self.submit(request, None)?)))
+    }
+
+    pub(super) fn schedule_standings(&self) -> Result<Vec<ScheduleStanding>> {
+        let standing = |Schedule { config, timetable }: &Schedule| {
+            let state: Option<State> = self.dispatcher.store.schedule_state(&config.name)?;
+            let ScheduleConfig { name, repo, cron, branch, fetch, fix, .. } = config.clone();
+            Ok(ScheduleStanding {
+                role: role(config),
+                timezone: timetable.zone_name().to_owned(),
+                next_at_ms: timetable.next(now()),
+                last: state.and_then(|state| state.last),
+                name,
+                repo,
+                cron,
+                branch,
+                fetch,
+                fix,
+            })
+        };
+        self.plan().schedules.iter().map(standing).collect()
+    }
+}

@@ -1,0 +1,146 @@
+//! The daemon's life: start, signals and drain.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::Daemon;
+use super::api::{self, Token};
+use super::client::Socket;
+use super::feed::Feed;
+use super::plan::Plan;
+use crate::base::disk::Lock;
+use crate::base::{Refusal, now, refuse};
+use crate::dispatch::{Control, Dispatcher, blocking};
+
+/// How long the last responses get to reach their clients.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub struct Options {
+    /// An absolute path.
+    pub config: Option<PathBuf>,
+    /// A host and a port.
+    pub listen: Option<String>,
+}
+
+/// Serves until a signal has ended it.
+pub async fn serve(Options { config, listen }: Options) -> Result<()> {
+    let (mut hangup, mut interrupt, mut terminate) =
+        (signal(SignalKind::hangup())?, signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let dispatcher = Dispatcher::open()?;
+    let (state, dir) = (dispatcher.store.dir.clone(), dispatcher.store.daemon_dir());
+    let Some(_only) = Lock::try_dir(&dir)? else {
+        refuse!("a daemon is already running for {}; `assize status` shows it", state.display());
+    };
+    let plan = Plan::load(config.as_deref())?;
+    let tcp = match listen {
+        Some(address) => {
+            let cannot = |error| {
+                Refusal(format!("cannot listen on {address}: {error}; give --listen a free HOST:PORT"))
+            };
+            Some((TcpListener::bind(&address).await.map_err(cannot)?, Token::load(&dir)?))
+        }
+        None => None,
+    };
+    let address = tcp.as_ref().map(|(listener, _)| listener.local_addr()).transpose()?;
+    let unix =
+        bind(&state).with_context(|| format!("cannot listen on {}", Socket::path(&state).display()))?;
+
+    let daemon = Arc::new(Daemon {
+        plan: watch::Sender::new(Arc::new(plan)),
+        turns: Default::default(),
+        admission: Default::default(),
+        allowance: Default::default(),
+        grown: Default::default(),
+        draining: Default::default(),
+        tasks: Default::default(),
+        url: address.map(|address| format!("http://{address}")),
+        started_at_ms: now(),
+        dispatcher,
+        config,
+    });
+    let grown = daemon.grown.clone();
+    let _pokes = Control::listen(&dir, move || grown.send_replace(()))?;
+    tokio::spawn(daemon.clone().watch_journal(Feed::new(&daemon, None)?));
+    blocking(|| daemon.restore())?;
+    tokio::spawn(daemon.clone().keep_schedules());
+
+    let (mut servers, closing) = (JoinSet::new(), CancellationToken::new());
+    let server = axum::serve(unix, api::router(&daemon, None));
+    servers.spawn(server.with_graceful_shutdown(closing.clone().cancelled_owned()).into_future());
+    tracing::info!("listening on {}", Socket::path(&state).display());
+    if let Some(((listener, token), address)) = tcp.zip(address) {
+        tracing::info!("listening on http://{address} with the token in {}", token.source);
+        if !address.ip().is_loopback() {
+            tracing::warn!("the token crosses the network in the clear; put a TLS proxy in front");
+        }
+        let server = axum::serve(listener, api::router(&daemon, Some(token)));
+        servers.spawn(server.with_graceful_shutdown(closing.clone().cancelled_owned()).into_future());
+    }
+
+    loop {
+        tokio::select! {
+            _ = hangup.recv() => blocking(|| daemon.reload()),
+            Some(()) = async { tokio::select! { got = interrupt.recv() => got, got = terminate.recv() => got } } => {
+                if daemon.draining.is_cancelled() {
+                    tracing::info!("leaving now; the next daemon adopts the agents that are at work");
+                    break;
+                }
+                tracing::info!("draining: the running runs finish, and the queued ones wait for the next daemon");
+                daemon.draining.cancel();
+                daemon.tasks.close();
+            }
+            () = daemon.tasks.wait() => break,
+        }
+    }
+    let _ = fs::remove_file(Socket::path(&state));
+    closing.cancel();
+    let _ = tokio::time::timeout(FAREWELL, servers.join_all()).await;
+    Ok(())
+}
+
+/// The state directory is its owner's alone, so nobody else reaches the socket even before its mode is set.
+fn bind(state: &Path) -> Result<UnixListener> {
+    let socket = Socket::new(state)?;
+    let _ = fs::remove_file(&socket.address);
+    let listener = UnixListener::bind(&socket.address)?;
+    fs::set_permissions(&socket.address, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+impl Daemon {
+    fn reload(self: &Arc<Self>) {
+        match Plan::load(self.config.as_deref()) {
+            Ok(plan) => {
+                self.plan.send_replace(Arc::new(plan));
+                self.start_runs();
+                tracing::info!("reloaded the settings");
+            }
+            Err(error) => tracing::error!("kept the old settings: {error:#}"),
+        }
+    }
+
+    /// Takes in what any process adds to the journal.
+    async fn watch_journal(self: Arc<Self>, mut feed: Feed) {
+        let mut grown = self.grown.subscribe();
+        loop {
+            let noted = feed.next().await.and_then(|envelope| match envelope.event {
+                crate::pipeline::Event::AttemptFinished(_) => blocking(|| self.used_today()).map(drop),
+                _ => Ok(()),
+            });
+            if let Err(error) = noted {
+                tracing::error!("cannot read the journal: {error:#}");
+                let _ = grown.changed().await;
+            }
+        }
+    }
+}

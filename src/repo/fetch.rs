@@ -1,0 +1,50 @@
+//! Finds where a branch stands, here or at its remote.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::git::Git;
+use super::{Repo, Tip};
+use crate::base::refuse;
+
+const FETCH_PATIENCE: Duration = Duration::from_secs(600);
+
+impl Repo {
+    /// The tip of `branch`, by default of the one that is checked out.
+    ///
+    /// With `fetch` it is the remote's tip. That is kept under `refs/assize/`, so no branch moves.
+    pub fn tip(&self, branch: Option<&str>, fetch: bool) -> Result<Tip> {
+        let checked_out = || self.git().args(["branch", "--show-current"]).text();
+        let branch = branch.map_or_else(checked_out, |name| Ok(name.to_owned()))?;
+        let local = format!("refs/heads/{branch}");
+        if self.git().args(["check-ref-format", &local]).optional()?.is_none() {
+            refuse!("{branch:?} is not the name of a branch; name one with `branch`");
+        }
+        if !fetch {
+            return Ok(Tip { commit: self.resolve(&local)?, branch });
+        }
+        let setting =
+            |key| self.git().args(["config", "--get", &format!("branch.{branch}.{key}")]).optional();
+        let remote = setting("remote")?.unwrap_or("origin".into());
+        let (theirs, ours) = (setting("merge")?.unwrap_or(local), format!("refs/assize/fetched/{branch}"));
+        self.fetch(&remote, &format!("+{theirs}:{ours}"))
+            .with_context(|| format!("cannot fetch {branch} from {remote}"))?;
+        Ok(Tip { commit: self.resolve(&ours)?, branch })
+    }
+
+    fn fetch(&self, remote: &str, refspec: &str) -> Result<()> {
+        let mut git = Git::online(&self.root)
+            .args(["fetch", "-q", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head"])
+            .args(["--no-recurse-submodules", "--no-auto-gc", "--", remote, refspec])
+            .stream()?;
+        let (done, ended) = mpsc::channel();
+        let mut out = std::fs::File::from(rustix::io::fcntl_dupfd_cloexec(git.out.get_ref(), 0)?);
+        std::thread::spawn(move || done.send(std::io::copy(&mut out, &mut std::io::sink())));
+        if ended.recv_timeout(FETCH_PATIENCE).is_err() {
+            bail!("it took more than {} seconds", FETCH_PATIENCE.as_secs());
+        }
+        git.finish(&[0])
+    }
+}
