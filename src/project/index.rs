@@ -106,16 +106,25 @@ impl Scope {
         let batch = report.batch.context("a run without a batch has no entry in the index")?;
         let version = self.home.read(".version")?;
         let entry = entry(report, version.as_deref().map(str::trim));
-        self.home.edit(&self.index_file(), "", |file| {
+        self.home.rewrite(&self.index_file(), "", |text| {
+            let file = Document::parse(&self.home.shown(&self.index_file()), text)?;
             let entries = file.entries(BATCHES)?;
             let bare = file.root.get(BATCHES).is_none();
             let list = if bare { Vec::new() } else { vec![Step::Key(BATCHES)] };
-            if let Some(index) = entries.iter().position(|entry| seq(entry) == Some(batch)) {
-                return update(file, &[list, vec![Step::Item(index)]].concat(), entry);
-            }
             let mut seqs = entries.iter().filter_map(seq);
             let newest_first = seqs.next().zip(seqs.next_back()).map_or(bare, |(first, last)| first > last);
-            file.insert(&list, if newest_first { 0 } else { entries.len() }, entry.into())
+
+            let place = |entries: &[Node]| entries.iter().position(|entry| seq(entry) == Some(batch));
+            let middle = 2..entries.len().saturating_sub(2);
+            let hidden =
+                if place(entries).is_some_and(|index| middle.contains(&index)) { 0..0 } else { middle };
+            file.edit_without(&list, hidden, |file| {
+                let entries = file.entries(BATCHES)?;
+                match place(entries) {
+                    Some(index) => update(file, &[&list[..], &[Step::Item(index)]].concat(), entry),
+                    None => file.insert(&list, if newest_first { 0 } else { entries.len() }, entry.into()),
+                }
+            })
         })
     }
 

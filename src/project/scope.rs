@@ -34,11 +34,6 @@ impl Scope {
         self.home.path(self.in_home(batch))
     }
 
-    /// A file of a batch, as [`Home::read`] gives it.
-    pub fn read(&self, batch: Option<u32>, name: &str) -> Result<Option<String>> {
-        self.home.read(format!("{}/{name}", self.in_home(batch)))
-    }
-
     /// Takes the scope for one run, or returns `None` if another holds it.
     pub fn lock(&self) -> Result<Option<Lock>> {
         self.home.ensure()?;

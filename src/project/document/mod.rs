@@ -9,6 +9,8 @@ mod splice;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -68,6 +70,27 @@ impl Document {
     pub fn into_text(mut self) -> String {
         self.text.insert_str(0, self.bom);
         self.text
+    }
+
+    /// The text after `edit`, which does not see the `hidden` items of a list. Its checks then cost
+    /// the same however long the list is. It may change what comes before them or after, not both.
+    pub fn edit_without(
+        mut self,
+        list: &[Step],
+        hidden: Range<usize>,
+        edit: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<String> {
+        let gap = self.at(list).and_then(|list| self.source().separable(list, hidden)).unwrap_or_default();
+        let (head, tail) = (&self.text[..gap.start], &self.text[gap.end..]);
+        if gap.is_empty() {
+            edit(&mut self)?;
+            return Ok(self.into_text());
+        }
+        let mut short = Self::parse(&self.name, &[self.bom, head, tail].concat())?;
+        edit(&mut short)?;
+        let at = short.text.strip_suffix(tail).map_or(head.len(), str::len);
+        short.text.insert_str(at, &self.text[gap]);
+        Ok(short.into_text())
     }
 
     /// A refusal that points at the line of `node`.

@@ -182,7 +182,10 @@ impl Builder<'_> {
             Event::SequenceEnd { .. } => self.close(bytes, Kind::List),
             Event::MappingEnd { .. } => self.close(bytes, |children| {
                 let mut children = children.into_iter();
-                Kind::Map(std::iter::from_fn(|| children.next().zip(children.next())).collect())
+                let pairs = (0..children.len() / 2).map(|_| (children.next(), children.next()));
+                Kind::Map(
+                    pairs.map(|(key, value)| (key.unwrap_or_default(), value.unwrap_or_default())).collect(),
+                )
             }),
             _ => {}
         }

@@ -118,6 +118,12 @@ impl<'a> Source<'a> {
         (bytes, String::new())
     }
 
+    /// The lines of some items in the middle of a list, if the rest means the same without them.
+    pub fn separable(&self, list: &Node, items: Range<usize>) -> Option<Range<usize>> {
+        let line = |index| self.line_start(self.child(list, index).start);
+        (is_block(list) && !items.is_empty() && !has_alias(list)).then(|| line(items.start)..line(items.end))
+    }
+
     /// The bytes of a pair, or of an item with its dash.
     fn child(&self, parent: &Node, index: usize) -> Range<usize> {
         if let Some((key, value)) = parent.pairs().get(index) {
@@ -163,6 +169,12 @@ impl<'a> Source<'a> {
 /// A collection that is laid out by indentation.
 fn is_block(node: &Node) -> bool {
     !node.delimited && matches!(node.kind, Kind::List(_) | Kind::Map(_))
+}
+
+fn has_alias(node: &Node) -> bool {
+    matches!(node.kind, Kind::Alias(_))
+        || node.items().iter().any(has_alias)
+        || node.pairs().iter().any(|(key, value)| has_alias(key) || has_alias(value))
 }
 
 fn len(node: &Node) -> usize {

@@ -41,6 +41,11 @@ fn an_index_keeps_its_shape_and_order() {
         ("- seq: 1\n", vec![9, 1]),
         ("- seq: 2\n- seq: \"1\"\n", vec![9, 2, 1]),
         ("- seq: 1\n- seq: 2\n", vec![1, 2, 9]),
+        ("- seq: 6\n- seq: 5\n- seq: 4\n- seq: 3\n- seq: 2\n- seq: 1\n", vec![9, 6, 5, 4, 3, 2, 1]),
+        ("- seq: 1\n- seq: 2\n- seq: 3\n- seq: 4\n- seq: 5\n- seq: 6", vec![1, 2, 3, 4, 5, 6, 9]),
+        ("- seq: 1\n- seq: 2\n- seq: 9\n- seq: 4\n- seq: 5\n", vec![1, 2, 9, 4, 5]),
+        ("- seq: 1\n- seq: 2\n- seq: 3\n- seq: 9\n- seq: 5\n", vec![1, 2, 3, 9, 5]),
+        ("- seq: 1\n- seq: 2\n- {seq: 3, a: &x 1}\n- {seq: 4, a: *x}\n- seq: 5\n", vec![1, 2, 3, 4, 5, 9]),
         ("batches: []\n", vec![9]),
         ("batches:\n  - seq: 1\nother: 1\n", vec![1, 9]),
         ("batches:\n- seq: 2\n- seq: 1\n", vec![9, 2, 1]),
@@ -138,8 +143,8 @@ fn archiving_can_be_repeated_and_overwrites_nothing() {
     scope.archive(1).unwrap();
     place.put("project/reviews/self/active/a", "second");
     assert!(scope.archive(1).is_err());
-    assert_eq!(scope.read(Some(1), "a").unwrap().unwrap(), "first");
-    assert_eq!(scope.read(None, "a").unwrap().unwrap(), "second");
+    assert_eq!(place.text("project/reviews/self/B1/a"), "first");
+    assert_eq!(place.text("project/reviews/self/active/a"), "second");
 }
 
 #[test]
