@@ -11,4 +11,7 @@ mod resume;
 mod review;
 mod review_self;
 mod settings;
+mod corpus;
+mod files;
+mod local_model;
 mod support;

@@ -1,11 +1,13 @@
 //! What the tests share.
 
 mod daemon;
+mod local_model;
 mod mock;
 mod mock_wire;
 mod sandbox;
 
 pub use daemon::*;
+pub use local_model::*;
 pub use mock::*;
 pub use sandbox::*;
 
@@ -38,6 +40,14 @@ pub fn tool(path: &str) -> PathBuf {
     let path = tools.join(path);
     assert!(path.exists(), "{} is missing; scripts/test installs it", path.display());
     path
+}
+
+/// A YAML file as PyYAML reads it. A date or a time in it fails the test, as JSON has neither.
+#[track_caller]
+pub fn pyyaml(path: &std::path::Path) -> serde_json::Value {
+    let code = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1], 'rb'))))";
+    let python = std::process::Command::new(tool("venv/bin/python")).args(["-c", code]).arg(path).output();
+    Ran::from(python.unwrap()).exits(0).json()
 }
 
 /// Whether the process exists and is no zombie.
