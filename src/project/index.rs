@@ -1,6 +1,7 @@
 //! `verdicts.yaml`: one entry for each batch of a scope.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
@@ -38,6 +39,16 @@ pub struct Batch {
     pub counts: Counts,
 }
 
+/// The entries between the ends of an index, which a new entry leaves alone. Knowing them, a review
+/// parses a long history once: when it reads it.
+#[derive(Debug, Clone)]
+pub(super) struct Middle {
+    /// The hash of the text that this describes.
+    of: String,
+    bytes: Range<usize>,
+    seqs: Vec<u32>,
+}
+
 impl Index {
     /// One above the index and every `B{n}/`.
     pub fn next_seq(&self) -> u32 {
@@ -54,8 +65,7 @@ impl Index {
         self.batches.clone()
     }
 
-    fn read(name: &str, text: &str) -> Result<Self> {
-        let file = Document::parse(name, text)?;
+    fn read(file: &Document) -> Result<Self> {
         let mut entries: Vec<_> = file.entries(BATCHES)?.iter().filter_map(|e| Some((seq(e)?, e))).collect();
         entries.sort_by_key(|(seq, _)| *seq);
         let resolved: HashSet<_> = entries
@@ -89,10 +99,8 @@ impl Index {
 
 impl Scope {
     pub fn index(&self) -> Index {
-        let file = self.index_file();
-        let mut index = match self.home.read_exact(&file).map(Option::unwrap_or_default) {
-            Ok(text) => Index::read(&self.home.shown(&file), &text)
-                .unwrap_or_else(|problem| Index::unreadable(problem, &text)),
+        let mut index = match self.home.read_exact(self.index_file()).map(Option::unwrap_or_default) {
+            Ok(text) => self.read_index(&text).unwrap_or_else(|problem| Index::unreadable(problem, &text)),
             Err(problem) => Index::unreadable(problem, ""),
         };
         let names = self.home.names_in(&self.base).unwrap_or_default();
@@ -106,31 +114,48 @@ impl Scope {
         let batch = report.batch.context("a run without a batch has no entry in the index")?;
         let version = self.home.read(".version")?;
         let entry = entry(report, version.as_deref().map(str::trim));
+        let name = self.home.shown(&self.index_file());
         self.home.rewrite(&self.index_file(), "", |text| {
-            let file = Document::parse(&self.home.shown(&self.index_file()), text)?;
-            let entries = file.entries(BATCHES)?;
-            let bare = file.root.get(BATCHES).is_none();
-            let list = if bare { Vec::new() } else { vec![Step::Key(BATCHES)] };
-            let mut seqs = entries.iter().filter_map(seq);
-            let newest_first = seqs.next().zip(seqs.next_back()).map_or(bare, |(first, last)| first > last);
-
-            let place = |entries: &[Node]| entries.iter().position(|entry| seq(entry) == Some(batch));
-            let middle = 2..entries.len().saturating_sub(2);
-            let hidden =
-                if place(entries).is_some_and(|index| middle.contains(&index)) { 0..0 } else { middle };
-            file.edit_without(&list, hidden, |file| {
-                let entries = file.entries(BATCHES)?;
-                match place(entries) {
-                    Some(index) => update(file, &[&list[..], &[Step::Item(index)]].concat(), entry),
-                    None => file.insert(&list, if newest_first { 0 } else { entries.len() }, entry.into()),
-                }
-            })
+            let middle = match self.middle.get().filter(|middle| middle.of == base::sha256(text)) {
+                Some(middle) => middle.clone(),
+                None => Middle::find(&Document::parse(&name, text)?, text)?,
+            };
+            let gap = if middle.seqs.contains(&batch) { 0..0 } else { middle.bytes };
+            Document::edit_around(&name, text, gap, |file| put(file, batch, entry.clone()))
         })
+    }
+
+    fn read_index(&self, text: &str) -> Result<Index> {
+        let file = Document::parse(&self.home.shown(&self.index_file()), text)?;
+        let _ = self.middle.set(Middle::find(&file, text)?);
+        Index::read(&file)
     }
 
     fn index_file(&self) -> String {
         format!("{}/verdicts.yaml", self.base)
     }
+}
+
+impl Middle {
+    fn find(file: &Document, text: &str) -> Result<Self> {
+        let entries = file.entries(BATCHES)?;
+        // Two entries at each end show the order and the spacing.
+        let items = 2..entries.len().saturating_sub(2);
+        let seqs = entries.get(items.clone()).unwrap_or_default().iter().filter_map(seq).collect();
+        Ok(Self { of: base::sha256(text), bytes: file.gap(&file.list_path(BATCHES), items), seqs })
+    }
+}
+
+fn put(file: &mut Document, batch: u32, entry: Map<String, Value>) -> Result<()> {
+    let entries = file.entries(BATCHES)?;
+    let bare = file.root.get(BATCHES).is_none();
+    let list = if bare { Vec::new() } else { vec![Step::Key(BATCHES)] };
+    if let Some(index) = entries.iter().position(|entry| seq(entry) == Some(batch)) {
+        return update(file, &[list, vec![Step::Item(index)]].concat(), entry);
+    }
+    let mut seqs = entries.iter().filter_map(seq);
+    let newest_first = seqs.next().zip(seqs.next_back()).map_or(bare, |(first, last)| first > last);
+    file.insert(&list, if newest_first { 0 } else { entries.len() }, entry.into())
 }
 
 fn update(file: &mut Document, path: &[Step], mut entry: Map<String, Value>) -> Result<()> {

@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
 use super::Home;
 use super::home::REVIEWS;
+use super::index::Middle;
 use crate::base::disk::{self, Lock};
 use crate::base::refuse;
 
@@ -15,11 +17,12 @@ pub struct Scope {
     pub(super) home: Home,
     /// Relative to the home.
     pub(super) base: String,
+    pub(super) middle: Arc<OnceLock<Middle>>,
 }
 
 impl Home {
     pub fn scope(&self, review_type: &str) -> Scope {
-        Scope { home: self.clone(), base: format!("{REVIEWS}/{review_type}") }
+        Scope { home: self.clone(), base: format!("{REVIEWS}/{review_type}"), middle: Arc::default() }
     }
 }
 

@@ -72,25 +72,29 @@ impl Document {
         self.text
     }
 
-    /// The text after `edit`, which does not see the `hidden` items of a list. Its checks then cost
-    /// the same however long the list is. It may change what comes before them or after, not both.
-    pub fn edit_without(
-        mut self,
-        list: &[Step],
-        hidden: Range<usize>,
-        edit: impl FnOnce(&mut Self) -> Result<()>,
+    /// The bytes of the file that hold `items` of a list. Empty unless the rest means the same without them.
+    pub fn gap(&self, list: &[Step], items: Range<usize>) -> Range<usize> {
+        let lines = self.at(list).and_then(|list| self.source().separable(list, items));
+        lines.map_or(0..0, |lines| lines.start + self.bom.len()..lines.end + self.bom.len())
+    }
+
+    /// `text` after `edit`, which does not see a [`Document::gap`] and so costs the same however long
+    /// that is. It may change what comes before the gap or after it, not both.
+    pub fn edit_around(
+        name: &str,
+        text: &str,
+        gap: Range<usize>,
+        edit: impl Fn(&mut Self) -> Result<()>,
     ) -> Result<String> {
-        let gap = self.at(list).and_then(|list| self.source().separable(list, hidden)).unwrap_or_default();
-        let (head, tail) = (&self.text[..gap.start], &self.text[gap.end..]);
-        if gap.is_empty() {
-            edit(&mut self)?;
-            return Ok(self.into_text());
-        }
-        let mut short = Self::parse(&self.name, &[self.bom, head, tail].concat())?;
-        edit(&mut short)?;
-        let at = short.text.strip_suffix(tail).map_or(head.len(), str::len);
-        short.text.insert_str(at, &self.text[gap]);
-        Ok(short.into_text())
+        let edited = |text: &str| {
+            let mut document = Self::parse(name, text)?;
+            edit(&mut document).map(|()| document.into_text())
+        };
+        let (head, tail) = (&text[..gap.start], &text[gap.end..]);
+        // Only the whole text gives a refusal its true line.
+        let Ok(mut new) = edited(&[head, tail].concat()) else { return edited(text) };
+        new.insert_str(new.strip_suffix(tail).map_or(head.len(), str::len), &text[gap]);
+        Ok(new)
     }
 
     /// A refusal that points at the line of `node`.

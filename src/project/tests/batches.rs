@@ -78,6 +78,19 @@ fn recording_again_changes_only_what_was_decided() {
 }
 
 #[test]
+fn an_edit_made_during_the_review_is_seen() {
+    let entries: String = (1..=6).map(|seq| format!("- seq: {seq}\n")).collect();
+    for (edited, parses) in [(format!("# mine\n{entries}"), true), (entries.replace(": 3", ": [3"), false)] {
+        let place = Place::with(INDEX, &entries);
+        let scope = place.home.scope("self");
+        assert_eq!(scope.index().next_seq(), 7);
+        place.put(INDEX, &edited);
+        assert_eq!(scope.record(&report(7)).is_ok(), parses);
+        assert_eq!(place.text(INDEX).strip_prefix(&edited).unwrap().starts_with("- seq: 7\n"), parses);
+    }
+}
+
+#[test]
 fn loose_entries_are_read() {
     let text = "- seq: 3\n  disposition: {fixed: 2, deferred: 1}\n  engines: by hand\n  counts: {H: 4, M: many}\n  \
                 resolved: [{id: A1, from_batch: B2}]\n- a note\n\
