@@ -2,16 +2,16 @@
 
 mod answers;
 mod changes;
+mod corpus;
 mod daemon_api;
+mod files;
 mod formats;
 mod large;
 mod lead;
 mod levels;
+mod local_model;
 mod resume;
 mod review;
 mod review_self;
 mod settings;
-mod corpus;
-mod files;
-mod local_model;
 mod support;
