@@ -1,11 +1,14 @@
 //! Drives the real binary. Each module covers one feature.
 
 mod answers;
+mod budget;
 mod changes;
 mod corpus;
 mod daemon_api;
 mod files;
 mod formats;
+mod http;
+mod http_failures;
 mod large;
 mod lead;
 mod levels;

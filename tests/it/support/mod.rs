@@ -3,12 +3,14 @@
 mod daemon;
 mod local_model;
 mod mock;
+mod mock_config;
 mod mock_wire;
 mod sandbox;
 
 pub use daemon::*;
 pub use local_model::*;
 pub use mock::*;
+pub use mock_config::*;
 pub use sandbox::*;
 
 use std::path::PathBuf;

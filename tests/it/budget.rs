@@ -1,0 +1,66 @@
+//! `--max-tokens` and `--max-cost`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const PRICE: &str = "price: {input: 10, output: 10}";
+
+/// The input and output tokens of the dearest honest reply: a token a byte, and all the output allowed.
+fn dearest(request: &Request) -> (u64, u64) {
+    let limit = request.body["max_tokens"].as_u64().or(request.body["max_output_tokens"].as_u64());
+    (if request.turn() == 0 { request.prompt().len() as u64 } else { 100 }, limit.unwrap())
+}
+
+fn review(api: Api, level: &str, flags: [&str; 2], code: i32) -> (Value, u64) {
+    let mock = Mock::start(|request| {
+        let (input, output) = dearest(request);
+        let step = if request.turn() == 0 { Step::tool("list", json!({})) } else { request.plain_answer() };
+        step.billed(input, output)
+    });
+    let sandbox = Sandbox::on_engines(&[mock.engine(api, "max_output_tokens: 2000")], level);
+    let report = sandbox.run(&["review", "--json", flags[0], flags[1]]).exits(code).json();
+    (report, mock.requests().iter().map(dearest).map(|(input, output)| input + output).sum())
+}
+
+#[test]
+fn a_budget_is_never_exceeded_and_a_sufficient_one_completes() {
+    for api in HTTP_APIS {
+        let (_, whole) = review(api, "", ["--max-tokens", "10000000"], 0);
+        for max in [1, whole / 3, whole * 3 / 4] {
+            let (report, billed) = review(api, "", ["--max-tokens", &max.to_string()], 3);
+            assert!(billed <= max, "{billed} of {max}");
+            assert_eq!(report["complete"], false);
+            assert_ne!(report["verdict"], "GO");
+            assert_has(report, &format!("budget of {max} tokens"));
+        }
+        let (report, billed) = review(api, "", ["--max-tokens", &(whole + whole / 4).to_string()], 0);
+        assert_eq!((&report["verdict"], billed), (&json!("GO"), whole));
+    }
+}
+
+#[test]
+fn a_limit_on_cost_holds_at_the_levels_price() {
+    let (report, whole) = review(Api::Anthropic, PRICE, ["--max-cost", "100"], 0);
+    let dollars = |tokens| tokens as f64 / 1e5;
+    assert!((report["usage"]["cost_usd"].as_f64().unwrap() - dollars(whole)).abs() < 1e-6);
+    let (_, billed) = review(Api::Anthropic, PRICE, ["--max-cost", &dollars(whole / 2).to_string()], 3);
+    assert!((1..=whole / 2).contains(&billed), "{billed} of {whole}");
+}
+
+#[test]
+fn a_limit_on_cost_without_a_price_spends_nothing_and_says_why() {
+    let (report, billed) = review(Api::Chat, "", ["--max-cost", "5"], 3);
+    assert_eq!(billed, 0);
+    assert_has(report, "levels.L1.price");
+}
+
+#[test]
+fn a_process_does_not_start_on_a_budget_that_cannot_pay_for_its_prompt() {
+    let sandbox = Sandbox::new();
+    assert_has(
+        sandbox.run(&["review", "--json", "--max-tokens", "10"]).exits(3).stdout,
+        "budget of 10 tokens",
+    );
+    assert_eq!(sandbox.calls(), [""; 0]);
+}
