@@ -32,6 +32,8 @@ mod dispatch;
 
 mod daemon;
 
+mod mcp;
+
 mod cli;
 
 fn main() -> std::process::ExitCode {

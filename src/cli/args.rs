@@ -104,7 +104,17 @@ pub enum Command {
     /// Serve the queue, the schedules, the API and the dashboard
     Daemon(super::daemon::DaemonArgs),
     /// Prepare the repository's home, so that settings and decisions can be committed
-    Init {},
+    Init {
+        /// Also install a skill in place of sync-sdd's sdd-review-self
+        #[arg(long)]
+        skill: bool,
+    },
+    /// Serve the lead's work as MCP tools on stdio
+    Mcp {
+        /// Settings on top of the repository's
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
     /// Say which levels work, and why the others do not
     Doctor {
         /// The role whose settings are checked

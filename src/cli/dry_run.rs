@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Exit, print_either, say, table};
 use crate::base::{now, text};
-use crate::dispatch::{Dispatcher, Prepared, Request};
+use crate::dispatch::{Call, Dispatcher, Prepared, Request};
 use crate::levels::{Level, Usage};
 use crate::pipeline::review::Review;
 use crate::pipeline::{Coverage, Panel, Stage};
@@ -44,7 +44,7 @@ fn estimate(level: Option<&Level>, input_tokens: u64) -> Usage {
 }
 
 pub async fn dry_run(dispatcher: &Dispatcher, request: &Request, json: bool) -> Result<Exit> {
-    let prepared = dispatcher.prepare(request, None).await?;
+    let prepared = dispatcher.prepare(request, None, &Call::default()).await?;
     let Prepared { brief, code, engines, rules, role, report, setup, .. } = &prepared;
     setup.trust_notice().into_iter().for_each(|notice| say(&text::inert(&notice)));
     let level_of = |stage| Panel::first_level(stage, rules, &|level| engines.availability(level, now()));

@@ -58,7 +58,7 @@ pub async fn decide(app: &App, args: DecideArgs) -> Result<Exit> {
         refuse!("without a terminal, name the decisions, such as `assize decide A1=approve A2=reject`");
     } else {
         app.catch_signals()?;
-        if !ask(&mut batch, &Call { cancel: app.cancel.clone(), attended: true }).await? {
+        if !ask(&mut batch, &Call { cancel: app.cancel.clone(), attended: true, host: None }).await? {
             return Ok(Exit::Interrupted);
         }
     }
@@ -75,7 +75,7 @@ pub async fn correct(app: &App, args: OverrideArgs) -> Result<Exit> {
 pub async fn fix(app: &App, config: Option<PathBuf>, which: &LatestBatch) -> Result<Exit> {
     let (dispatcher, mut batch) = open(app, which)?;
     app.catch_signals()?;
-    let (config, call) = (app.path(config), Call { cancel: app.cancel.clone(), attended: false });
+    let (config, call) = (app.path(config), Call { cancel: app.cancel.clone(), attended: false, host: None });
     let fixes = progress::during(dispatcher.subscribe(), batch.fix(config.as_deref(), &call)).await?;
     print_either(which.output.json, &fixes, fixed)?;
     Ok(match fixes.fixed.len() == fixes.total {

@@ -142,7 +142,10 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Fix { config, batch } => lead::fix(app, config, &batch).await,
         Command::Finish(batch) => lead::finish(app, &batch).await,
         Command::Daemon(args) => daemon::serve(app, args).await,
-        Command::Init {} => upkeep::init(app),
+        Command::Init { skill } => upkeep::init(app, skill),
+        Command::Mcp { config } => {
+            crate::mcp::serve(app.dir.clone(), app.path(config)).await.map(|()| Exit::Fine)
+        }
         Command::Doctor { role, config, output } => doctor::doctor(app, &role, config, output.json).await,
         Command::Trust { revoke, config } => upkeep::trust(app, revoke, config),
         Command::Reset => upkeep::reset(app),

@@ -63,7 +63,7 @@ pub fn is_terminal() -> bool {
 
 fn call(app: &App, request: &Request, json: bool) -> Result<Call> {
     app.catch_signals()?;
-    Ok(Call { cancel: app.cancel.clone(), attended: !json && !request.hold && is_terminal() })
+    Ok(Call { cancel: app.cancel.clone(), attended: !json && !request.hold && is_terminal(), host: None })
 }
 
 async fn conclude(

@@ -14,14 +14,16 @@ use crate::pipeline::Status;
 use crate::project::Home;
 use crate::store::RunFilter;
 
-pub fn init(app: &App) -> Result<Exit> {
+pub fn init(app: &App, skill: bool) -> Result<Exit> {
     let home = Home::of(&app.repo()?.root);
-    let written: String = home.init()?.iter().map(|file| format!("wrote {file}\n")).collect();
-    print(&format!(
-        "{written}{0}/settings/ and {0}/session/dismissed.yaml can be committed. `assize doctor` checks your engines.",
-        home.name
-    ))?;
-    Ok(Exit::Fine)
+    let mut written = home.init()?;
+    let mut next = format!("{0}/settings/ and {0}/session/dismissed.yaml can be committed.", home.name);
+    if skill {
+        written.extend(home.install_skill()?);
+        next += "\nGive Claude Code the skill's tools with `claude mcp add assize -- assize mcp`.";
+    }
+    let written: String = written.iter().map(|file| format!("wrote {file}\n")).collect();
+    print(&format!("{written}{next}\n`assize doctor` checks your engines.")).map(|()| Exit::Fine)
 }
 
 pub fn trust(app: &App, revoke: bool, config: Option<PathBuf>) -> Result<Exit> {

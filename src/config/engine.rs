@@ -56,12 +56,17 @@ pub struct Engine {
     pub max_output_tokens: Option<u64>,
     /// Runs on a worker of the fleet, which defines the engine itself.
     pub remote: bool,
+    /// It is `subagents`, and the run came over MCP from an agent that has some.
+    #[serde(skip)]
+    pub hosted: bool,
 }
 
 impl Engine {
     /// Whether this process speaks to it over HTTP.
     pub fn is_http(&self) -> bool {
-        !self.remote && matches!(self.kind, Some(Kind::Openai | Kind::Anthropic | Kind::Subagents))
+        !self.remote
+            && !self.hosted
+            && matches!(self.kind, Some(Kind::Openai | Kind::Anthropic | Kind::Subagents))
     }
 
     /// Its program and the arguments that the settings give it.

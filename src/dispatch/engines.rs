@@ -145,6 +145,9 @@ async fn obstacle(store: &Store, setup: &Setup, name: &str, engine: &Engine) -> 
     if engine.remote {
         return Some("it is remote, and no fleet is configured".into());
     }
+    if engine.hosted {
+        return None;
+    }
     if engine.kind.is_none() {
         return Some(match setup.settings.ignored.iter().any(|key| key.starts_with(&prefix)) {
             true => "the repository defines it, which counts only after `assize trust`".into(),

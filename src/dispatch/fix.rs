@@ -51,7 +51,8 @@ impl Batch {
         let (dispatcher, id) = (self.dispatcher.clone(), self.report().run.clone());
         let Request { repo, role: name, mut options, .. } = Request::deserialize(&self.record.request)?;
         options.config = config.map(Path::to_owned).or(options.config);
-        let setup = blocking(|| Setup::load(&dispatcher.store, Repo::discover(&repo)?, &options))?;
+        let setup =
+            blocking(|| Setup::load(&dispatcher.store, Repo::discover(&repo)?, &options))?.for_call(call);
         setup.trust_notice().into_iter().for_each(|notice| dispatcher.notice(&id, notice));
         let role = setup.settings.role(&name)?;
         let mut rules = setup.rules(&name, &role, &[Stage::Auditor, Stage::Fixer])?;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Dispatcher, Engines, Request, Setup, blocking};
+use super::{Call, Dispatcher, Engines, Request, Setup, blocking};
 use crate::base::{now, refuse};
 use crate::brief::{Brief, Library, Material};
 use crate::findings::{Checker, Code, Issue, Resolution};
@@ -56,10 +56,10 @@ pub struct Prepared {
 
 impl Dispatcher {
     /// Pins the change, unless `pinned` is an interrupted run's pin, and writes the prompts for it.
-    pub async fn prepare(&self, request: &Request, pinned: Option<Pin>) -> Result<Prepared> {
+    pub async fn prepare(&self, request: &Request, pinned: Option<Pin>, call: &Call) -> Result<Prepared> {
         let store = &self.store;
         let (setup, role, mut rules) = blocking(|| {
-            let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?;
+            let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?.for_call(call);
             let role = setup.settings.role(&request.role)?;
             if let Some(missing) = role.requires.iter().find(|path| !setup.root().join(path).exists()) {
                 let plain =

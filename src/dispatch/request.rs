@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::findings::Verdict;
-use crate::launch::Placement;
+use crate::launch::{Host, Placement};
 use crate::levels::Pick;
 use crate::pipeline::Stage;
 use crate::repo::Tip;
@@ -63,4 +64,6 @@ pub struct Call {
     pub cancel: CancellationToken,
     /// A person will decide on the findings, so the batch is held.
     pub attended: bool,
+    /// The calling agent, which runs the attempts of the `subagents` engine.
+    pub host: Option<Arc<Host>>,
 }

@@ -55,7 +55,7 @@ impl Dispatcher {
         request: &Request,
         call: &Call,
     ) -> Result<Report> {
-        let prepared = self.prepare(request, own.as_ref().and_then(Pin::of)).await?;
+        let prepared = self.prepare(request, own.as_ref().and_then(Pin::of), call).await?;
         let mut id = own.as_ref().map_or_else(new_run_id, |record| record.report.run.clone());
         self.announce(&id, &prepared);
         let plan = &prepared.brief.plan;

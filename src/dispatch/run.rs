@@ -126,7 +126,7 @@ impl Run {
         })?;
         Ok(Self {
             id: id.to_owned(),
-            site: Arc::new(site),
+            site: Arc::new(site.with_host(call.host.clone())),
             secrets: setup.secrets.clone(),
             fresh: options.fresh,
             tasks: HashMap::new(),

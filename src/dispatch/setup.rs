@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::RunOptions;
+use super::{Call, RunOptions};
 use crate::base::secrets::Secrets;
 use crate::brief::{Frame, Policy};
-use crate::config::{Layer, Settings};
+use crate::config::{Kind, Layer, Settings};
 use crate::engine::http;
 use crate::pipeline::{Role, Rules, Stage};
 use crate::project::Home;
@@ -33,6 +33,14 @@ impl Setup {
         });
         let settings = Settings::load(own.transpose()?, options.config.as_deref())?;
         Ok(Self { secrets: settings.secrets(), policy, settings, options: options.clone() })
+    }
+
+    /// The settings as they are for this caller.
+    pub fn for_call(mut self, call: &Call) -> Self {
+        for engine in self.settings.config.engines.values_mut() {
+            engine.hosted = call.host.is_some() && engine.kind == Some(Kind::Subagents) && !engine.remote;
+        }
+        self
     }
 
     pub fn root(&self) -> &Path {

@@ -3,6 +3,7 @@
 mod capture;
 mod checkouts;
 mod command;
+mod host;
 mod job;
 mod local;
 mod platform;
@@ -11,6 +12,7 @@ mod supervisor;
 mod tmux;
 
 pub use command::run_command;
+pub use host::Host;
 pub use site::{Attempt, Placement, Site, SiteOptions};
 
 use std::path::Path;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::checkouts::Checkouts;
+use super::host::{self, Host};
 use super::job::Job;
 use super::tmux::Panes;
 use super::{blocking, local};
@@ -77,6 +78,7 @@ pub struct Site {
     dir: PathBuf,
     checkouts: Checkouts,
     panes: Panes,
+    host: Option<Arc<Host>>,
     /// Each finished fixer's checkout, and the journal of the turns that edited it.
     edited: Mutex<HashMap<String, (Checkout, PathBuf)>>,
 }
@@ -88,14 +90,21 @@ impl Site {
             panes: Panes::new(&options, dir.join("panes")),
             checkouts: Checkouts::new(&options.run, &dir),
             edited: Mutex::default(),
+            host: None,
             options,
             dir,
         })
     }
 
+    /// Has the `subagents` engine hand its attempts to `host`.
+    pub fn with_host(self, host: Option<Arc<Host>>) -> Self {
+        Self { host, ..self }
+    }
+
     /// Where an attempt on this engine is expected to run.
     pub fn mode(&self, engine: &Engine) -> Mode {
         match engine.kind {
+            _ if engine.hosted => Mode::Host,
             Some(Kind::Openai | Kind::Anthropic | Kind::Subagents) => Mode::Api,
             _ if self.panes.are_for(Stage::Inspectors) => Mode::Tmux,
             _ => Mode::Background,
@@ -108,12 +117,16 @@ impl Site {
     /// lives, and starts it anew only if it died.
     pub async fn run(&self, attempt: Attempt) -> (Reply, Mode) {
         let mode = self.mode(&attempt.assignment.engine);
+        if let Some(reply) = host::answered_before(&attempt, &self.errand_dir(&attempt.id)) {
+            return (reply, Mode::Host);
+        }
         let reply = match mode {
+            Mode::Host => self.run_hosted(&attempt).await,
             Mode::Api => self.run_http(&attempt).await,
             _ => self.run_process(&attempt).await,
         };
         let shown = self.job(&attempt.id).path(Job::SHOWN).exists();
-        let mode = if mode == Mode::Api {
+        let mode = if matches!(mode, Mode::Api | Mode::Host) {
             mode
         } else if shown {
             Mode::Tmux
@@ -122,6 +135,25 @@ impl Site {
         };
         // A full disk or a broken checkout is no fault of the engine's.
         (reply.unwrap_or_else(|error| Reply::failed(Failure::new(Cause::Lost, format!("{error:#}")))), mode)
+    }
+
+    async fn run_hosted(&self, attempt: &Attempt) -> Result<Reply> {
+        let host = self.host.as_ref().ok_or(anyhow::anyhow!("the calling agent has left"))?;
+        if let Err(failure) = self.options.budget.admit(&attempt.assignment) {
+            return Ok(Reply::failed(failure));
+        }
+        let checkout = self.checkout(attempt).await?;
+        let reply = host.run(attempt, &self.errand_dir(&attempt.id), &checkout.dir).await?;
+        self.options.budget.charge(local::charge(&attempt.assignment, &reply));
+        Ok(if attempt.assignment.task.writes() {
+            self.with_patch(attempt, reply, checkout).await
+        } else {
+            reply
+        })
+    }
+
+    fn errand_dir(&self, id: &str) -> PathBuf {
+        self.dir.join("errands").join(id.replace('/', "_"))
     }
 
     async fn run_http(&self, attempt: &Attempt) -> Result<Reply> {

@@ -11,6 +11,7 @@ mod index;
 mod issues;
 mod knowledge;
 mod scope;
+mod skill;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,131 @@
+//! Hands attempts to the agent that called assize over MCP, to run as its own subagents.
+//!
+//! The prompt and the answer travel as files, so neither has to pass through the caller's context.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+use tokio::sync::{oneshot, watch};
+
+use super::Attempt;
+use crate::base::{disk, refuse, text};
+use crate::engine::{MAX_ANSWER_BYTES, Reply};
+use crate::levels::{Cause, Failure, Usage};
+use crate::pipeline::check_answer;
+
+const ANSWER: &str = "answer";
+
+/// An attempt that waits for the caller.
+#[derive(Debug, Clone, Serialize)]
+pub struct Errand {
+    pub task: String,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    /// All that the subagent has to be told.
+    pub instruction: String,
+    pub prompt_file: PathBuf,
+    pub answer_file: PathBuf,
+    pub directory: PathBuf,
+}
+
+#[derive(Default)]
+pub struct Host {
+    waiting: Mutex<BTreeMap<String, (Errand, oneshot::Sender<()>)>>,
+    added: watch::Sender<()>,
+}
+
+impl Host {
+    fn waiting(&self) -> MutexGuard<'_, BTreeMap<String, (Errand, oneshot::Sender<()>)>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn errands(&self) -> Vec<Errand> {
+        self.waiting().values().map(|(errand, _)| errand.clone()).collect()
+    }
+
+    /// Changes when there is a new errand.
+    pub fn added(&self) -> watch::Receiver<()> {
+        self.added.subscribe()
+    }
+
+    /// Ends an errand. An answer in its file counts before `text`, which may only say "done".
+    pub fn answer(&self, task: &str, text: Option<&str>) -> Result<()> {
+        let Some((errand, done)) = self.waiting().remove(task) else {
+            refuse!("no task {task} is waiting; it may have timed out or been answered");
+        };
+        if let Some(text) = text.filter(|_| !errand.answer_file.exists()) {
+            disk::write(&errand.answer_file, text)?;
+        }
+        let _ = done.send(());
+        Ok(())
+    }
+
+    /// `dir` is private to the attempt, and the same after a crash.
+    pub(super) async fn run(&self, attempt: &Attempt, dir: &Path, checkout: &Path) -> Result<Reply> {
+        if let Some(reply) = answered_before(attempt, dir) {
+            return Ok(reply);
+        }
+        let (task, level) = (&attempt.assignment.task, &attempt.assignment.level);
+        let (prompt_file, answer_file) = (dir.join("prompt.md"), dir.join(ANSWER));
+        disk::write(&prompt_file, task.prompt.whole())?;
+        let writing = match task.writes() {
+            true => "Edit files there only.".to_owned(),
+            false => format!(
+                "Write your whole answer to {}, write no other file, and reply only \"done\".",
+                answer_file.display()
+            ),
+        };
+        let instruction = format!(
+            "Read all of {} and do its task. The repository is at {}; look at no other copy. {writing}",
+            prompt_file.display(),
+            checkout.display()
+        );
+        let (model, effort, directory) = (level.model.clone(), level.effort.clone(), checkout.to_owned());
+        let errand = Errand {
+            task: attempt.id.clone(),
+            model,
+            effort,
+            instruction,
+            prompt_file,
+            answer_file,
+            directory,
+        };
+        let (done, is_done) = oneshot::channel();
+        self.waiting().insert(attempt.id.clone(), (errand, done));
+        self.added.send_replace(());
+
+        let seconds = attempt.assignment.timeout_secs;
+        let failure = tokio::select! {
+            _ = is_done => None,
+            () = tokio::time::sleep(Duration::from_secs(seconds)) => Some(Failure::new(Cause::Timeout, format!("no answer from the caller in {seconds} s"))),
+            () = attempt.cancel.cancelled() => Some(Failure::new(Cause::Cancelled, "cancelled")),
+        };
+        self.waiting().remove(&attempt.id);
+        Ok(match failure {
+            Some(failure) => answered_before(attempt, dir).unwrap_or_else(|| reply(Err(failure))),
+            None => reply(read(dir)),
+        })
+    }
+}
+
+/// The answer that a subagent wrote and that nobody reported, for instance because of a crash.
+pub(super) fn answered_before(attempt: &Attempt, dir: &Path) -> Option<Reply> {
+    let task = &attempt.assignment.task;
+    let answer = read(dir).ok().filter(|text| !task.writes() && check_answer(task.stage, text).is_ok())?;
+    Some(reply(Ok(answer)))
+}
+
+fn read(dir: &Path) -> Result<String, Failure> {
+    let read = disk::read_text(&dir.join(ANSWER), MAX_ANSWER_BYTES as u64);
+    read.map(Option::unwrap_or_default).map_err(|error| Failure::new(Cause::CutOff, format!("{error:#}")))
+}
+
+/// The caller's subagents report no usage.
+fn reply(answer: Result<String, Failure>) -> Reply {
+    let log = text::tail(answer.as_deref().unwrap_or(""), 256 << 10);
+    Reply { answer, usage: Usage::default(), log }
+}

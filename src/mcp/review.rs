@@ -1,0 +1,258 @@
+//! The tools that start, await, correct, decide, fix and finish a review.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::CallToolResult;
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, tool, tool_router};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::job::Patience;
+use super::{ACTOR, Server, respond, view};
+use crate::base::{refuse, text};
+use crate::dispatch::{Batch, Request, RunOptions};
+use crate::findings::{Choice, Correction};
+use crate::levels::Pick;
+use crate::pipeline::Stage;
+
+type Context = RequestContext<RoleServer>;
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ReviewParams {
+    /// `review` (default), `review-self`, or one from engines.yaml.
+    role: Option<String>,
+    /// Only these paths, relative to the repository.
+    paths: Vec<String>,
+    /// The revision to compare with.
+    base: Option<String>,
+    /// Only what changed since the last complete batch.
+    since_last: bool,
+    /// Use no cached answer.
+    fresh: bool,
+    /// Default true: keep the batch for decide, fix and finish.
+    hold: Option<bool>,
+    briefer: Pick,
+    inspectors: Pick,
+    auditor: Pick,
+    /// Seconds for one attempt.
+    timeout: Option<std::num::NonZeroU32>,
+    max_tokens: Option<u64>,
+    max_cost: Option<f64>,
+    /// False if you cannot run subagents.
+    subagents: Option<bool>,
+    #[serde(flatten)]
+    patience: Patience,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct AwaitParams {
+    /// The tasks whose subagents have ended.
+    done: Vec<String>,
+    /// By task, the answers of subagents that could not write their answer_file.
+    answers: BTreeMap<String, String>,
+    #[serde(flatten)]
+    patience: Patience,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct DecideParams {
+    /// Corrections, applied first.
+    overrides: Vec<Correction>,
+    decisions: Vec<Decided>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Decided {
+    id: String,
+    decision: Choice,
+    #[serde(default)]
+    reason: String,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct FixParams {
+    /// Archive the batch afterwards.
+    finish: bool,
+    /// False if you cannot run subagents.
+    subagents: Option<bool>,
+    #[serde(flatten)]
+    patience: Patience,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ShowParams {
+    /// An agent, such as inspector-flow, whose raw answer you want in place of the verdict.
+    agent: Option<String>,
+}
+
+#[tool_router(router = review_tools, vis = "pub(super)")]
+impl Server {
+    /// Review the current change, or continue an interrupted review of it. Returns the verdict, `running`,
+    /// or tasks for your subagents.
+    #[tool]
+    async fn review(&self, Parameters(params): Parameters<ReviewParams>, context: Context) -> CallToolResult {
+        respond(self.start_review(params, &context).await)
+    }
+
+    /// Go on waiting for the latest long call, and report the subagent tasks that have ended.
+    #[tool(name = "await")]
+    async fn go_on(&self, Parameters(params): Parameters<AwaitParams>, context: Context) -> CallToolResult {
+        respond(self.await_job(params, &context).await)
+    }
+
+    /// Eliminate an issue of the latest batch, lower its severity or change its class, with a reason.
+    #[tool(name = "override")]
+    async fn correct(&self, Parameters(correction): Parameters<Correction>) -> CallToolResult {
+        respond(self.apply(DecideParams { overrides: vec![correction], decisions: Vec::new() }).await)
+    }
+
+    /// Record the user's decisions on the latest batch. Class A issues are approved already.
+    #[tool]
+    async fn decide(&self, Parameters(params): Parameters<DecideParams>) -> CallToolResult {
+        respond(self.apply(params).await)
+    }
+
+    /// Have a fixer apply the approved issues to the work tree. Nothing is staged or committed.
+    #[tool]
+    async fn fix(&self, Parameters(params): Parameters<FixParams>, context: Context) -> CallToolResult {
+        respond(self.start_fix(params, &context).await)
+    }
+
+    /// Archive the held batch.
+    #[tool]
+    async fn finish(&self) -> CallToolResult {
+        let finished = async {
+            let mut batch = self.batch()?;
+            batch.finish().await.map(|()| view::standing(batch.report()))
+        };
+        respond(finished.await)
+    }
+
+    /// The latest batch's verdict.
+    #[tool(annotations(read_only_hint = true))]
+    async fn show(&self, Parameters(params): Parameters<ShowParams>) -> CallToolResult {
+        respond(self.look(params))
+    }
+
+    /// Stop the latest long call and its agents. Finished answers are kept.
+    #[tool]
+    async fn cancel(&self) -> CallToolResult {
+        respond(async { self.jobs.latest()?.cancel().await }.await)
+    }
+}
+
+impl Server {
+    fn batch(&self) -> Result<Batch> {
+        self.dispatcher.batch(&self.dispatcher.latest_batch(&self.root()?, None)?.report.run)
+    }
+
+    async fn start_review(&self, params: ReviewParams, context: &Context) -> Result<Value> {
+        let key = json!(["review", params]);
+        let picks = [
+            (Stage::Briefer, params.briefer),
+            (Stage::Inspectors, params.inspectors),
+            (Stage::Auditor, params.auditor),
+        ];
+        let request = Request {
+            repo: self.root()?,
+            role: params.role.unwrap_or("review".into()).to_lowercase(),
+            paths: params.paths,
+            base: params.base,
+            hold: params.hold.unwrap_or(true),
+            since_last: params.since_last,
+            options: RunOptions {
+                config: self.config.clone(),
+                fresh: params.fresh,
+                timeout_secs: params.timeout.map(|seconds| seconds.get().into()),
+                picks: picks.into_iter().filter(|(_, pick)| !pick.is_empty()).collect(),
+                max_tokens: params.max_tokens,
+                max_cost: params.max_cost,
+                ..RunOptions::default()
+            },
+            ..Request::default()
+        };
+        let dispatcher = self.dispatcher.clone();
+        let job = self.jobs.start(key, params.subagents.unwrap_or(true), |call| async move {
+            Ok(view::verdict(&dispatcher.review(&request, &call).await?))
+        })?;
+        self.wait(&job, &params.patience, context).await
+    }
+
+    async fn await_job(&self, params: AwaitParams, context: &Context) -> Result<Value> {
+        let job = self.jobs.latest()?;
+        let mut ended: IndexMap<_, _> = params.done.iter().map(|task| (task, None)).collect();
+        ended.extend(params.answers.iter().map(|(task, text)| (task, Some(text.as_str()))));
+        // Every answer is taken before any is complained of, as each was paid for.
+        let taken: Vec<_> = ended
+            .into_iter()
+            .filter_map(|(task, text)| Some(job.call.host.as_ref()?.answer(task, text)))
+            .collect();
+        let mut result = self.wait(&job, &params.patience, context).await?;
+        let refused: Vec<_> =
+            taken.into_iter().filter_map(|taken| Some(format!("{:#}", taken.err()?))).collect();
+        if !refused.is_empty() {
+            result["ignored"] = json!(refused);
+        }
+        Ok(result)
+    }
+
+    async fn apply(&self, DecideParams { overrides, decisions }: DecideParams) -> Result<Value> {
+        let mut batch = self.batch()?;
+        // A trial on a copy, so that a call with one bad entry changes nothing and can be sent again.
+        let mut trial = batch.report().docket.clone();
+        overrides.iter().try_for_each(|correction| trial.correct(correction).map(drop))?;
+        decisions.iter().try_for_each(|d| trial.decide(&d.id, d.decision, &d.reason).map(drop))?;
+        for correction in &overrides {
+            batch.correct(correction, ACTOR).await?;
+        }
+        for Decided { id, decision, reason } in decisions {
+            batch.decide(&[(id, decision)], &reason, ACTOR).await?;
+        }
+        Ok(view::standing(batch.report()))
+    }
+
+    async fn start_fix(&self, params: FixParams, context: &Context) -> Result<Value> {
+        let run = self.dispatcher.latest_batch(&self.root()?, None)?.report.run;
+        let (dispatcher, config, finish) = (self.dispatcher.clone(), self.config.clone(), params.finish);
+        let job = self.jobs.start(
+            json!(["fix", run, params]),
+            params.subagents.unwrap_or(true),
+            |call| async move {
+                let mut batch = dispatcher.batch(&run)?;
+                let fixes = batch.fix(config.as_deref(), &call).await?;
+                if finish && !call.cancel.is_cancelled() {
+                    batch.finish().await?;
+                }
+                let mut view = view::standing(batch.report());
+                view["fixes"] = fixes.to_string().into();
+                Ok(view)
+            },
+        )?;
+        self.wait(&job, &params.patience, context).await
+    }
+
+    fn look(&self, ShowParams { agent }: ShowParams) -> Result<Value> {
+        let report = self.dispatcher.report(self.dispatcher.latest_batch(&self.root()?, None)?)?;
+        let Some(agent) = agent else { return Ok(view::verdict(&report)) };
+        match self.dispatcher.panel(&report.run)?.answer(&agent) {
+            Some(answer) => Ok(json!({"agent": agent, "answer": answer})),
+            None => {
+                let nearest = text::nearest(&agent, report.agents.iter().map(|agent| agent.name.as_str()));
+                refuse!(
+                    "{agent} gave no answer in this run; the nearest name is {}",
+                    nearest.unwrap_or("none")
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What a lead model gets to read. Its context is dear, so it gets the auditor's verdict and no more.
+
+use serde_json::{Value, json};
+
+use crate::base::text;
+use crate::pipeline::{Event, Report};
+
+fn pick(value: &Value, keys: &str) -> Value {
+    let present = |key| {
+        Some((key, value.get(key).filter(|v| !v.is_null() && **v != json!([]) && **v != json!(""))?.clone()))
+    };
+    keys.split_whitespace().filter_map(present).collect()
+}
+
+/// Where a batch stands.
+pub fn standing(report: &Report) -> Value {
+    let mut view = pick(&json!(report), "run batch dir status complete counts disposition message warnings");
+    view["verdict"] = json!(report.verdict);
+    view["open"] = report.docket.open().into_iter().map(|issue| issue.id).collect();
+    view
+}
+
+/// [`standing`], with each issue whole.
+pub fn verdict(report: &Report) -> Value {
+    let (mut view, whole) = (standing(report), json!(report));
+    let each = |list: &str, keys| {
+        whole[list].as_array().into_iter().flatten().map(|item| pick(item, keys)).collect()
+    };
+    view["issues"] = each(
+        "issues",
+        "id severity classification category location summary detail impact recommendation options evidence \
+         citation source ref user_decision resolution resolution_note",
+    );
+    view["fp_eliminated"] = each("fp_eliminated", "source_id source reason ref");
+    view["suppressed"] = each("suppressed", "location dismissal decision");
+    view["skipped_files"] = report.coverage.skipped.len().into();
+    if let (Some(view), Value::Object(rest)) =
+        (view.as_object_mut(), pick(&whole, "references_read resolved notes usage"))
+    {
+        view.extend(rest);
+    }
+    view
+}
+
+pub fn progress(event: &Event) -> Option<String> {
+    match event {
+        Event::AttemptStarted(started) => {
+            Some(format!("{} started on {}", started.agent, started.level.name))
+        }
+        Event::AttemptFinished(finished) => {
+            Some(format!("{}: {}", finished.agent, text::name_of(&finished.ending.outcome())))
+        }
+        Event::Notice { text } => Some(text.clone()),
+        _ => None,
+    }
+}
