@@ -28,6 +28,8 @@ mod launch;
 
 mod report;
 
+mod observe;
+
 mod dispatch;
 
 mod daemon;

@@ -9,6 +9,9 @@ use anyhow::{Context, Result};
 
 use super::refuse;
 
+/// How the name of a file that is being written ends.
+pub const TEMPORARY_SUFFIX: &str = ".assize-tmp";
+
 /// Reads a file of at most `limit` bytes, or `None` if there is none.
 pub fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let failed = || format!("cannot read {}", path.display());
@@ -42,7 +45,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let dir = path.parent().unwrap_or(Path::new("."));
-    let temporary = dir.join(format!(".{name}.assize-tmp"));
+    let temporary = dir.join(format!(".{name}{TEMPORARY_SUFFIX}"));
     let replace = || -> std::io::Result<()> {
         fs::create_dir_all(dir)?;
         let _ = fs::remove_file(&temporary);

@@ -80,6 +80,32 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Show cost, time, failures and kept findings for each level and inspector
+    Stats {
+        /// Only this role's runs
+        #[arg(long, value_parser = lower_case)]
+        role: Option<String>,
+        /// Those of every repository
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Check a batch's directory and its stored copy against the hashes in the journal
+    Verify {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print the log of runs, overrides, decisions and fixes, oldest first
+    Audit {
+        /// That of every repository
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Stop a run and its agents
     Cancel {
         /// The run's id [default: this repository's runs]

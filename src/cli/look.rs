@@ -1,6 +1,7 @@
 //! `show`, `report`, `history`, `logs` and `status`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -8,20 +9,24 @@ use serde::Serialize;
 use super::args::{Which, batch_number};
 use super::{App, Exit, print, print_either, table};
 use crate::base::{now, refuse, stamp, text};
-use crate::dispatch::{Log, RunOptions, Setup};
+use crate::dispatch::{Dispatcher, Log, RunOptions, Setup};
 use crate::pipeline::{AgentStatus, Outcome, Report, Status};
 use crate::report::{self, Format, terminal};
-use crate::store::RunFilter;
+use crate::store::{RunFilter, RunRecord};
 
 fn find(app: &App, which: &Which) -> Result<Report> {
     let (repo, dispatcher) = app.open()?;
+    dispatcher.report(find_record(&dispatcher, &repo.root, which)?)
+}
+
+pub fn find_record(dispatcher: &Dispatcher, repo: &Path, which: &Which) -> Result<RunRecord> {
     let role = which.role.as_deref();
     let Some(wanted) = &which.batch else {
-        return dispatcher.report(dispatcher.latest_batch(&repo.root, role)?);
+        return dispatcher.latest_batch(repo, role);
     };
     let record = match batch_number(wanted) {
         Ok(batch) => dispatcher.store.latest(&RunFilter {
-            repo: Some(&repo.root),
+            repo: Some(repo),
             role,
             batch: Some(batch),
             ..RunFilter::default()
@@ -29,7 +34,7 @@ fn find(app: &App, which: &Which) -> Result<Report> {
         Err(_) => dispatcher.store.run(wanted)?,
     };
     match record {
-        Some(record) => dispatcher.report(record),
+        Some(record) => Ok(record),
         None => refuse!(
             "the journal of this machine has no batch or run {wanted}; `assize history` lists the batches and their directories"
         ),
@@ -145,7 +150,7 @@ struct OpenRun {
 }
 
 pub async fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
-    let dispatcher = crate::dispatch::Dispatcher::open()?;
+    let dispatcher = Dispatcher::open()?;
     // Outside a repository there is nothing to narrow it to.
     let repo = app.repo().ok().filter(|_| !all).map(|repo| repo.root);
     let statuses = [Status::Queued, Status::Running, Status::AwaitingDecisions];

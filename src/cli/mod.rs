@@ -7,7 +7,9 @@ mod dry_run;
 mod lead;
 mod look;
 mod review;
+mod stats;
 mod upkeep;
+mod verify;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -118,15 +120,16 @@ fn run(cli: Cli, cancel: CancellationToken) -> Result<Exit> {
     let dir = cli.dir.unwrap_or(".".into());
     let dir =
         dir.canonicalize().map_err(|error| Refusal(format!("cannot enter {}: {error}", dir.display())))?;
+    crate::observe::init(matches!(cli.command, Command::Daemon(_)));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let exit = runtime.block_on(perform(&App { dir, cancel }, cli.command));
+    runtime.block_on(crate::observe::flush());
     // A read of the terminal may still be waiting.
     runtime.shutdown_background();
     exit
 }
 
 async fn perform(app: &App, command: Command) -> Result<Exit> {
-    log_warnings();
     match command {
         Command::Review { role, args } => review::review(app, role, args).await,
         Command::ReviewSelf(args) => review::review(app, "review-self".into(), args).await,
@@ -136,6 +139,9 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::History { role, limit, output } => look::history(app, &role, limit, output.json),
         Command::Logs { agent, batch, output } => look::logs(app, agent.as_deref(), batch, output.json),
         Command::Status { all, output } => look::status(app, all, output.json).await,
+        Command::Stats { role, all, output } => stats::stats(app, role.as_deref(), all, output.json),
+        Command::Verify { which, output } => verify::verify(app, &which, output.json).await,
+        Command::Audit { all, output } => verify::audit(app, all, output.json),
         Command::Cancel { run, output } => upkeep::cancel(app, run, output.json).await,
         Command::Decide(args) => lead::decide(app, args).await,
         Command::Override(args) => lead::correct(app, args).await,
@@ -152,14 +158,6 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Gc { older_than, output } => upkeep::gc(older_than, output.json).await,
         Command::Completions { shell } => upkeep::completions(shell),
     }
-}
-
-/// Shows what could not be tidied up. `ASSIZE_LOG` takes a filter for more.
-fn log_warnings() {
-    let filter = tracing_subscriber::EnvFilter::try_from_env("ASSIZE_LOG")
-        .unwrap_or("assize=warn,assize::daemon=info".into());
-    let format = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    format.without_time().with_target(false).with_ansi(console::colors_enabled_stderr()).init();
 }
 
 /// Prints a result. A reader that has left, such as `head`, is no error.

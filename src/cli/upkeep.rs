@@ -87,8 +87,12 @@ pub async fn cancel(app: &App, run: Option<String>, json: bool) -> Result<Exit> 
 pub async fn gc(days: u32, json: bool) -> Result<Exit> {
     let collected = Dispatcher::open()?.collect_garbage(now() - i64::from(days) * 86_400_000).await?;
     print_either(json, &collected, |collected| {
+        let pending = match collected.pending_uploads {
+            0 => String::new(),
+            runs => format!(" The storage still lacks {}.", text::count(runs, "run")),
+        };
         format!(
-            "Removed the logs of {}, {} and the snapshots of {}. Gave up {}.",
+            "Removed the logs of {}, {} and the snapshots of {}. Gave up {}.{pending}",
             text::count(collected.logs, "run"),
             text::count(collected.answers, "cached answer"),
             text::count(collected.repositories, "deleted work tree"),

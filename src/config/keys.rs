@@ -17,6 +17,10 @@ pub struct Config {
     /// The chain L1 to Ln, and the fallback L0. A layer that sets it replaces it whole.
     pub levels: IndexMap<String, LevelConfig>,
     pub escalation: EscalationConfig,
+    /// Where the artifacts of finished runs are kept.
+    pub storage: super::Storage,
+    /// Who is told when a run ends. A layer that sets it replaces it whole.
+    pub notify: Vec<super::Notify>,
     /// Commands that every prompt forbids.
     pub deny_patterns: Vec<String>,
     /// The kinds of review, by name.

@@ -103,7 +103,9 @@ impl Settings {
             engine.kind = engine.kind.or_else(|| default_kind(name, engine));
         }
         let warnings = documents.iter().flat_map(|document| document.warnings.clone()).collect();
-        Ok(Self { config, warnings, ignored, documents })
+        let settings = Self { config, warnings, ignored, documents };
+        settings.check_outlets()?;
+        Ok(settings)
     }
 
     /// A refusal that points at the last layer that set the key at `path`.
@@ -121,6 +123,7 @@ impl Settings {
         let held = engines().flat_map(|engine| &engine.env).filter(|(name, _)| Secrets::is_secret_name(name));
         Secrets::from_env(engines().filter_map(|engine| engine.api_key_env.as_deref()))
             .with(held.map(|(_, value)| value.clone()))
+            .with(self.config.notify.iter().filter_map(|notify| notify.typed_url().ok()))
     }
 }
 

@@ -5,6 +5,7 @@ mod document;
 mod engine;
 mod keys;
 mod layers;
+mod outlets;
 mod rules;
 mod trust;
 
@@ -13,4 +14,5 @@ pub use document::{Document, MAX_CONFIG_BYTES};
 pub use engine::*;
 pub use keys::*;
 pub use layers::{Layer, OwnLayers, Settings};
+pub use outlets::*;
 pub use trust::trusted_keys;

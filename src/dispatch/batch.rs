@@ -172,7 +172,7 @@ impl Batch {
     }
 
     /// Every step may be repeated, after a crash or for a later decision. The record comes last.
-    async fn archive(&mut self, mut events: Vec<Event>) -> Result<()> {
+    async fn archive(&mut self, events: Vec<Event>) -> Result<()> {
         let number = self.number();
         blocking(|| {
             self.scope.archive(number)?;
@@ -192,12 +192,8 @@ impl Batch {
             project::write_verdict(&self.scope.dir(Some(number))?, self.report())
         })?;
         self.set_final_status();
-        let Report { status, verdict, counts, ref message, .. } = *self.report();
-        events.push(match status {
-            Status::Failed => Event::WorkflowFailed { status, reason: message.clone().unwrap_or_default() },
-            _ => Event::WorkflowCompleted { status, verdict, counts },
-        });
-        self.dispatcher.commit(&self.report().run, Some(&self.record), &events)
+        let (dir, outlets) = (self.scope.dir(Some(number))?, self.dispatcher.outlets(&self.record));
+        self.dispatcher.finalize(&mut self.record, Some(&dir), &outlets, events).await
     }
 
     /// A full disk is no fault of the file, and leaves the run to be resumed.

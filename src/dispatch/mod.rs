@@ -7,6 +7,7 @@ mod claim;
 mod control;
 mod engines;
 mod files;
+mod finalize;
 mod fix;
 mod logs;
 mod prepare;
@@ -27,6 +28,7 @@ use tokio::sync::broadcast;
 pub use batch::{Batch, withdraw};
 pub use control::Control;
 pub use engines::Engines;
+pub use finalize::{Outlets, Verification};
 pub use fix::Fixes;
 pub use logs::Log;
 pub use prepare::{Pin, Prepared, SnapshotCode};
@@ -44,6 +46,8 @@ const BACKLOG: usize = 1024;
 
 pub struct Dispatcher {
     pub store: Store,
+    /// Held while uploads are made up in the background.
+    making_up: Arc<tokio::sync::Mutex<()>>,
     events: broadcast::Sender<Arc<Envelope>>,
     slots: Arc<slots::Slots>,
     claims: claim::Claims,
@@ -54,6 +58,7 @@ impl Dispatcher {
         let store = Store::open(&Store::default_dir()?)?;
         Ok(Arc::new(Self {
             store,
+            making_up: Arc::default(),
             events: broadcast::channel(BACKLOG).0,
             slots: Arc::default(),
             claims: Default::default(),
@@ -67,16 +72,24 @@ impl Dispatcher {
 
     /// Journals events, together with the run's record if given, and then shows them.
     pub fn commit(&self, run: &str, record: Option<&RunRecord>, events: &[Event]) -> Result<()> {
-        for envelope in blocking(|| self.store.commit(run, record, events))? {
-            let _ = self.events.send(Arc::new(envelope));
-        }
-        control::poke(&self.store.daemon_dir());
+        self.publish(blocking(|| self.store.commit(run, record, events))?);
         Ok(())
+    }
+
+    fn broadcast(&self, envelope: Envelope) {
+        crate::observe::log(&envelope);
+        let _ = self.events.send(Arc::new(envelope));
+    }
+
+    /// Shows what was just journalled, here and in the daemon.
+    fn publish(&self, envelopes: Vec<Envelope>) {
+        envelopes.into_iter().for_each(|envelope| self.broadcast(envelope));
+        control::poke(&self.store.daemon_dir());
     }
 
     /// Shows an event without journalling it.
     fn show(&self, run: &str, event: Event) {
-        let _ = self.events.send(Arc::new(Envelope { seq: None, run: run.to_owned(), at_ms: now(), event }));
+        self.broadcast(Envelope { seq: None, run: run.to_owned(), at_ms: now(), event });
     }
 
     fn notice(&self, run: &str, text: String) {

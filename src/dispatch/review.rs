@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::prepare::Pin;
 use super::run::task_key;
-use super::{Batch, Call, Dispatcher, Prepared, Request, Run, blocking, files, new_run_id, sticky};
+use super::{Batch, Call, Dispatcher, Outlets, Prepared, Request, Run, blocking, files, new_run_id, sticky};
 use crate::base::disk::{self, Lock};
 use crate::base::{Refusal, now};
 use crate::brief::Brief;
@@ -60,7 +60,7 @@ impl Dispatcher {
         self.announce(&id, &prepared);
         let plan = &prepared.brief.plan;
         if plan.shards.is_empty() && plan.carried.as_ref().is_none_or(|(_, issues)| issues.is_empty()) {
-            return self.no_changes(id, own.is_some(), request, prepared);
+            return self.no_changes(id, own.is_some(), request, prepared).await;
         }
 
         prepared.setup.home().ensure()?;
@@ -103,6 +103,7 @@ impl Dispatcher {
             self.abandon(changed, "the settings now divide the change differently").await?;
             id = new_run_id();
         }
+        let _span = crate::observe::run_span(&id);
         let record = blocking(|| self.begin(&id, earlier, request, &prepared))?;
         match self.carry_out(record.clone(), prepared, call).await {
             Ok(Some(record)) => Batch::new(self, record, lock)?.settle(request.hold || call.attended).await,
@@ -128,7 +129,7 @@ impl Dispatcher {
         }
     }
 
-    fn no_changes(
+    async fn no_changes(
         &self,
         id: String,
         is_queued: bool,
@@ -152,13 +153,11 @@ impl Dispatcher {
         {
             disk::write(&scope.dir(None)?.join(NO_CHANGES_FILE), "NO_CHANGES\n")?;
         }
+        let mut record = RunRecord { report, request: json!(request), pin: json!(null) };
         if is_queued {
-            let ended =
-                Event::WorkflowCompleted { status: report.status, verdict: None, counts: report.counts };
-            let record = RunRecord { report: report.clone(), request: json!(request), pin: json!(null) };
-            self.commit(&report.run, Some(&record), &[ended])?;
+            self.finalize(&mut record, None, &Outlets::of(&setup.settings), Vec::new()).await?;
         }
-        Ok(report)
+        Ok(record.report)
     }
 
     /// Gives the run its batch number and a clean `active/`, and records it.

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::control::Control;
 use super::slots::{self, Slot, Slots};
@@ -19,6 +20,7 @@ use crate::base::{Millis, fingerprint, now, text};
 use crate::engine::{Assignment, Budget, Progress, Reply};
 use crate::launch::{Attempt, Site, SiteOptions};
 use crate::levels::{Availability, Cause, Failure, Level};
+use crate::observe::RunSpans;
 use crate::pipeline::{
     Ask, CachedAnswer, Ending, Event, Finished, Mode, Panel, Proposal, Rules, Started, Task, World,
     read_answer,
@@ -52,6 +54,7 @@ pub struct Run {
     /// The agents that were last seen waiting, so that each wait is announced once.
     sleepers: Vec<(String, Millis)>,
     freed: watch::Receiver<()>,
+    spans: RunSpans,
     _control: Option<Control>,
 }
 
@@ -115,6 +118,7 @@ impl Run {
         let (dir, cancel) = (dispatcher.store.run_dir(id), call.cancel.clone());
         let (panel, options) = (blocking(|| dispatcher.panel(id))?, &setup.options);
         let control = dispatcher.listen_unless_claimed(id, &cancel)?;
+        dispatcher.make_up_uploads_meanwhile();
         let site = Site::new(SiteOptions {
             run: id.to_owned(),
             dir,
@@ -134,6 +138,7 @@ impl Run {
             sleepers: Vec::new(),
             freed: dispatcher.slots.freed(),
             dispatcher: dispatcher.clone(),
+            spans: RunSpans::new(id),
             _control: control,
             panel,
             rules,
@@ -150,6 +155,7 @@ impl Run {
         if !events.is_empty() {
             self.dispatcher.commit(&self.id, None, events)?;
             events.iter().for_each(|event| self.panel.apply(event));
+            self.spans.follow(events, &self.panel);
         }
         Ok(())
     }
@@ -245,6 +251,7 @@ impl Run {
 
     fn launch(&mut self, started: Started, slot: Option<Slot>) {
         let (mut task, snapshot) = self.tasks[&started.agent].clone();
+        let span = self.spans.attempt(task.stage, &started);
         let tried = self.panel.agent(&started.agent).map(|agent| agent.tried()).unwrap_or_default();
         if let Some(last) =
             tried.last().filter(|t| t.failure.cause == Cause::Unparsable && *t.level == started.level)
@@ -269,7 +276,7 @@ impl Run {
         };
         let site = self.site.clone();
         self.attempts.spawn(async move {
-            let (reply, mode) = site.run(attempt).await;
+            let (reply, mode) = site.run(attempt).instrument(span).await;
             Ended { started, reply, mode, at: now(), _slot: slot }
         });
     }

@@ -28,6 +28,8 @@ pub struct Collected {
     pub answers: usize,
     /// Repositories that no longer exist, whose snapshots and checkouts were removed.
     pub repositories: usize,
+    /// Runs whose artifacts the storage still lacks.
+    pub pending_uploads: usize,
 }
 
 impl Dispatcher {
@@ -90,7 +92,7 @@ impl Dispatcher {
                 ending,
             })
         });
-        let mut events: Vec<_> = stopped.collect();
+        let events: Vec<_> = stopped.collect();
         events.iter().for_each(|event| panel.apply(event));
 
         let report = &mut record.report;
@@ -101,8 +103,8 @@ impl Dispatcher {
             (status, Some(reason.to_owned()), None, None);
         report.duration_ms = (now() - report.started_at_ms).max(0).unsigned_abs();
         panel.describe(report);
-        events.push(Event::WorkflowFailed { status, reason: reason.to_owned() });
-        self.commit(&id, Some(&record), &events)
+        let outlets = self.outlets(&record);
+        self.finalize(&mut record, None, &outlets, events).await
     }
 
     /// Stops the agents of a run that has no dispatcher, and frees its panes and checkouts.
@@ -136,6 +138,9 @@ impl Dispatcher {
                 collected.abandoned += usize::from(self.cancel(run).await.is_ok());
             }
         }
+
+        self.make_up_uploads().await?;
+        collected.pending_uploads = self.store.pending_uploads()?.len();
 
         let (mut kept, mut scopes): (HashMap<PathBuf, Vec<Snapshot>>, HashSet<_>) = Default::default();
         let mut old = Vec::new();

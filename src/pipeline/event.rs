@@ -82,6 +82,20 @@ pub enum Event {
     Decided { id: String, choice: Choice, reason: String, by: String },
     #[serde(rename = "issue.fixed")]
     Fixed { id: String, files: Vec<String> },
+    /// The run's artifacts are hashed, and stored unless `pending`. `again` after a later decision or fix.
+    #[serde(rename = "run.finalized")]
+    Finalized {
+        status: Status,
+        again: bool,
+        duration_ms: u64,
+        artifact_bytes: u64,
+        summary_sha256: String,
+        uri: String,
+        pending: bool,
+    },
+    /// A pending upload was made up.
+    #[serde(rename = "run.uploaded")]
+    Uploaded { status: Status, summary_sha256: String, uri: String },
     #[serde(rename = "workflow.completed")]
     WorkflowCompleted { status: Status, verdict: Option<Verdict>, counts: Counts },
     #[serde(rename = "workflow.failed")]

@@ -1,9 +1,11 @@
 //! The state directory and its SQLite journal, which every assize process of a user shares.
 
+mod audit;
 mod daemon;
 mod engines;
 mod runs;
 mod trust;
+mod uploads;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,7 +15,9 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
+pub use audit::AuditEntry;
 pub use runs::{Envelope, RunFilter, RunRecord};
+pub use uploads::{Digest, Seal};
 
 use crate::base::{disk, refuse, sha256};
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{OptionalExtension, Row, Transaction, params};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -56,38 +56,44 @@ pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
     Ok(Envelope { seq: row.get(0)?, run: row.get(1)?, at_ms: row.get(2)?, event: json(row, 3)? })
 }
 
-impl Store {
-    /// Appends events to a run and, if given, replaces its record, all in one transaction.
-    pub fn commit(&self, run: &str, record: Option<&RunRecord>, events: &[Event]) -> Result<Vec<Envelope>> {
-        self.write(|transaction| {
-            if let Some(RunRecord { report, request, pin }) = record {
-                transaction.execute(
-                    "INSERT INTO runs (id, repo, role, review_type, status, batch, request, pin, report)
+pub(super) fn append(
+    transaction: &Transaction,
+    run: &str,
+    record: Option<&RunRecord>,
+    events: &[Event],
+) -> Result<Vec<Envelope>> {
+    if let Some(RunRecord { report, request, pin }) = record {
+        transaction.execute(
+            "INSERT INTO runs (id, repo, role, review_type, status, batch, request, pin, report)
                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
                      ON CONFLICT (id) DO UPDATE SET repo = ?2, review_type = ?4, status = ?5, batch = ?6,
                          request = ?7, pin = ?8, report = ?9",
-                    params![
-                        run,
-                        key(&report.repo),
-                        report.role,
-                        report.review_type,
-                        name_of(&report.status),
-                        report.batch,
-                        request.to_string(),
-                        pin.to_string(),
-                        serde_json::to_string(report)?,
-                    ],
-                )?;
-            }
-            let mut insert =
-                transaction.prepare_cached("INSERT INTO events (run, at, event) VALUES (?, ?, ?)")?;
-            let at_ms = now();
-            let append = |event: &Event| {
-                let seq = insert.insert(params![run, at_ms, serde_json::to_string(event)?])?;
-                Ok(Envelope { seq: Some(seq), run: run.to_owned(), at_ms, event: event.clone() })
-            };
-            events.iter().map(append).collect()
-        })
+            params![
+                run,
+                key(&report.repo),
+                report.role,
+                report.review_type,
+                name_of(&report.status),
+                report.batch,
+                request.to_string(),
+                pin.to_string(),
+                serde_json::to_string(report)?,
+            ],
+        )?;
+    }
+    let mut insert = transaction.prepare_cached("INSERT INTO events (run, at, event) VALUES (?, ?, ?)")?;
+    let at_ms = now();
+    let append = |event: &Event| {
+        let seq = insert.insert(params![run, at_ms, serde_json::to_string(event)?])?;
+        Ok(Envelope { seq: Some(seq), run: run.to_owned(), at_ms, event: event.clone() })
+    };
+    events.iter().map(append).collect()
+}
+
+impl Store {
+    /// Appends events to a run and, if given, replaces its record, all in one transaction.
+    pub fn commit(&self, run: &str, record: Option<&RunRecord>, events: &[Event]) -> Result<Vec<Envelope>> {
+        self.write(|transaction| append(transaction, run, record, events))
     }
 
     pub fn run(&self, id: &str) -> Result<Option<RunRecord>> {

@@ -23,6 +23,27 @@ CREATE TABLE events (
     event TEXT NOT NULL
 );
 CREATE INDEX events_by_run ON events (run, seq);
+CREATE TRIGGER events_keep_their_text BEFORE UPDATE ON events
+    BEGIN SELECT raise(ABORT, 'the journal is append-only'); END;
+CREATE TRIGGER events_stay BEFORE DELETE ON events
+    BEGIN SELECT raise(ABORT, 'the journal is append-only'); END;
+-- INSERT OR REPLACE removes a row without firing the trigger above.
+CREATE TRIGGER events_keep_their_place BEFORE INSERT ON events
+    WHEN EXISTS (SELECT 1 FROM events WHERE seq = new.seq)
+    BEGIN SELECT raise(ABORT, 'the journal is append-only'); END;
+
+-- What became of runs and what people did, without the steps of agents.
+CREATE VIEW audit AS
+    SELECT seq, run, at, event, repo, batch FROM events JOIN runs ON runs.id = events.run
+    WHERE event ->> 'type' NOT LIKE 'agent.%' AND event ->> 'type' NOT LIKE 'attempt.%';
+
+-- The hashes of a finalized run's artifacts, and where they are stored.
+CREATE TABLE seals (
+    run TEXT PRIMARY KEY,
+    pending INTEGER NOT NULL,
+    seal TEXT NOT NULL
+);
+CREATE INDEX seals_pending ON seals (run) WHERE pending;
 
 -- The Idempotency-Key of each request that queued a run, with a hash of that request.
 CREATE TABLE request_keys (

@@ -28,10 +28,15 @@ fn build(local: bool, secure: bool) -> Result<Client, String> {
         .map_err(|error| format!("cannot set up HTTP: {:#}", anyhow::Error::from(error)))
 }
 
-fn builder(local: bool, secure: bool) -> reqwest::ClientBuilder {
+/// Needed before any HTTP client is built, also one that a library builds.
+pub fn install_tls() {
     // This fails only where a provider is installed already.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange; the other crates here all use it")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn builder(local: bool, secure: bool) -> reqwest::ClientBuilder {
+    install_tls();
     let mut builder = Client::builder()
         .user_agent(concat!("assize/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

@@ -20,8 +20,7 @@ mod warm;
 mod wire;
 mod workspace;
 
-pub use client::client;
-pub use client::socket_client;
+pub use client::{client, install_tls, socket_client};
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,0 +1,74 @@
+//! `verify` and `audit`.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::args::Which;
+use super::{App, Exit, look, print_either, table};
+use crate::base::{stamp, text};
+use crate::dispatch::{Dispatcher, Verification};
+use crate::store::AuditEntry;
+
+pub async fn verify(app: &App, which: &Which, json: bool) -> Result<Exit> {
+    let (repo, dispatcher) = app.open()?;
+    let verification = dispatcher.verify(&look::find_record(&dispatcher, &repo.root, which)?).await?;
+    print_either(json, &verification, describe)?;
+    Ok(match verification {
+        Verification { problems, .. } if !problems.is_empty() => Exit::NoGo,
+        Verification { unchecked: Some(_), .. } => Exit::Incomplete,
+        _ => Exit::Fine,
+    })
+}
+
+fn describe(Verification { run, batch, dir, uri, files, problems, unchecked }: &Verification) -> String {
+    let name = batch.map_or(run.clone(), |batch| format!("B{batch}"));
+    let mut places = Vec::from_iter(dir.as_ref().map(|dir| dir.display().to_string()));
+    places.extend(unchecked.is_none().then(|| uri.clone()));
+    let places = places.join(" and ");
+    let mut lines = match problems.len() {
+        0 if places.is_empty() => String::new(),
+        0 => format!("{name} is as recorded: {} in {places}\n", text::count(*files, "file")),
+        count => format!("{name} has {} in {places}\n", text::count(count, "problem")),
+    };
+    lines += &table(problems.iter().map(|problem| {
+        vec![
+            String::new(),
+            text::name_of(&problem.copy),
+            text::name_of(&problem.problem),
+            problem.file.clone(),
+        ]
+    }));
+    lines.extend(unchecked.iter().map(|why| format!("{uri} was not checked: {why}")));
+    text::inert(&lines)
+}
+
+pub fn audit(app: &App, all: bool, json: bool) -> Result<Exit> {
+    // Outside a repository there is nothing to narrow it to.
+    let repo = app.repo().ok().filter(|_| !all).map(|repo| repo.root);
+    let entries = Dispatcher::open()?.store.audit(repo.as_deref())?;
+    let row = |AuditEntry { envelope, repo: own, batch }: &AuditEntry| {
+        let mut event = serde_json::to_value(&envelope.event).unwrap_or_default();
+        let kind = event["type"].take();
+        let mut cells = vec![stamp(envelope.at_ms), envelope.run.clone()];
+        cells.extend(repo.is_none().then(|| own.display().to_string()));
+        cells.push(batch.map(|batch| format!("B{batch}")).unwrap_or_default());
+        [cells, vec![kind.as_str().unwrap_or_default().to_owned(), fields(&event)]].concat()
+    };
+    print_either(json, &entries, |entries| {
+        if entries.is_empty() { "The audit log is empty.".into() } else { table(entries.iter().map(row)) }
+    })?;
+    Ok(Exit::Fine)
+}
+
+/// `key=value` for each field that says something.
+fn fields(object: &Value) -> String {
+    let fields = object.as_object().into_iter().flatten().filter_map(|(key, value)| match value {
+        Value::Null | Value::Bool(false) => None,
+        Value::Object(_) => Some(fields(value)),
+        Value::String(word) if !word.contains([' ', '=', '"', '\n']) => {
+            (!word.is_empty()).then(|| format!("{key}={word}"))
+        }
+        other => Some(format!("{key}={other}")),
+    });
+    fields.collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,55 @@
+//! The part of a run's settings that finalizing needs.
+
+use serde::Deserialize;
+
+use crate::base::secrets::Secrets;
+use crate::config::{Notify, Settings, Storage};
+use crate::dispatch::{Dispatcher, RunOptions, Setup, blocking};
+use crate::repo::Repo;
+use crate::store::RunRecord;
+
+#[derive(Clone)]
+pub struct Outlets {
+    pub(super) storage: Storage,
+    pub(super) notify: Vec<Notify>,
+    pub(super) secrets: Secrets,
+    /// Some of the run's settings could not be read, so `storage` may not be what was meant.
+    pub(super) is_guess: bool,
+}
+
+impl Outlets {
+    pub fn of(settings: &Settings) -> Self {
+        Self {
+            storage: settings.config.storage.clone(),
+            notify: settings.config.notify.clone(),
+            secrets: settings.secrets(),
+            is_guess: settings.ignored.iter().any(|key| key == "storage"),
+        }
+    }
+}
+
+impl Dispatcher {
+    /// The outlets of a run, from its settings as they are now. Its request keeps them under `options`.
+    ///
+    /// A run may have failed because of its repository or a settings file, so the layers that can be read count.
+    pub fn outlets(&self, record: &RunRecord) -> Outlets {
+        let options = RunOptions::deserialize(&record.request["options"]).unwrap_or_default();
+        blocking(|| {
+            let setup =
+                Repo::discover(&record.report.repo).and_then(|repo| Setup::load(&self.store, repo, &options));
+            setup.map(|setup| Outlets::of(&setup.settings)).unwrap_or_else(|_| {
+                let settings =
+                    Settings::load(None, options.config.as_deref()).or_else(|_| Settings::load(None, None));
+                match settings {
+                    Ok(settings) => Outlets { is_guess: true, ..Outlets::of(&settings) },
+                    Err(_) => Outlets {
+                        storage: Storage::default(),
+                        notify: Vec::new(),
+                        secrets: Secrets::from_env([]),
+                        is_guess: true,
+                    },
+                }
+            })
+        })
+    }
+}

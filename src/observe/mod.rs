@@ -1,0 +1,48 @@
+//! Logs, spans, metrics and notifications. None of them can fail a run or make it wait.
+
+mod logs;
+mod metrics;
+mod notify;
+mod slack;
+mod spans;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio_util::task::TaskTracker;
+use tracing_subscriber::prelude::*;
+
+pub use logs::log;
+pub use metrics::Metrics;
+pub use notify::notify;
+pub use spans::{RunSpans, note_ending, run_span};
+
+/// How long a process that is done waits for what it is still sending.
+const PARTING: Duration = Duration::from_secs(3);
+
+static BACKGROUND: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// Sends logs to stderr, as JSON or for people, and spans to a collector if the environment names one.
+pub fn init(json_logs: bool) {
+    let (exporter, problem) = match spans::exporter() {
+        Ok(exporter) => (exporter, None),
+        Err(problem) => (None, Some(problem)),
+    };
+    tracing_subscriber::registry().with(logs::layer(json_logs)).with(exporter).init();
+    if let Some(problem) = problem {
+        tracing::warn!("no spans will be sent: {problem:#}");
+    }
+}
+
+/// Starts work that nothing waits for, but for [`flush`].
+pub fn in_background(work: impl Future<Output = ()> + Send + 'static) {
+    BACKGROUND.spawn(work);
+}
+
+/// Gives notifications, uploads and spans a moment to leave before the process ends.
+pub async fn flush() {
+    BACKGROUND.close();
+    let spans = tokio::task::spawn_blocking(|| spans::flush(PARTING));
+    let _ = tokio::time::timeout(PARTING, async { tokio::join!(BACKGROUND.wait(), spans) }).await;
+    logs::flush();
+}

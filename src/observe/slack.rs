@@ -1,0 +1,65 @@
+//! A run's ending as a message for a Slack webhook.
+//!
+//! Text from models and repositories goes only into `plain_text` objects, in which Slack makes no
+//! mention, link or markup.
+
+use serde_json::{Value, json};
+
+use crate::base::secrets::Secrets;
+use crate::base::text;
+use crate::findings::{Counts, Issue};
+use crate::pipeline::Report;
+
+const MOST_ISSUES: usize = 10;
+
+/// Slack refuses a section over 3,000 characters, and escaping makes up to five of one.
+const LONGEST_LINE_BYTES: usize = 590;
+
+pub fn message(report: &Report, secrets: &Secrets) -> Value {
+    let escaped = |line: &str| {
+        let line = text::head(&text::inert(&text::one_line(&secrets.redact(line))), LONGEST_LINE_BYTES);
+        line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    };
+    let plain = |line: &str| json!({"type": "plain_text", "text": escaped(line), "emoji": false});
+    let section = |line: &str| json!({"type": "section", "text": plain(line)});
+
+    let mut issues: Vec<_> = report.docket.issues.iter().filter(|issue| issue.is_open()).collect();
+    issues.sort_by_key(|issue| std::cmp::Reverse(issue.finding.severity));
+    let headline = headline(report);
+    let mut blocks = vec![section(&headline)];
+    blocks.extend(report.message.as_deref().filter(|message| !message.trim().is_empty()).map(section));
+    blocks.extend(issues.iter().take(MOST_ISSUES).map(|Issue { finding, .. }| {
+        section(&format!(
+            "{} {} at {}: {}",
+            finding.id,
+            finding.severity.word(),
+            finding.location,
+            finding.summary
+        ))
+    }));
+    if issues.len() > MOST_ISSUES {
+        blocks.push(section(&format!("… and {} more", issues.len() - MOST_ISSUES)));
+    }
+    let place = [Some(format!("run {}", report.run)), report.branch.clone(), report.dir.clone()];
+    let place: Vec<_> = place.into_iter().flatten().collect();
+    blocks.push(json!({"type": "context", "elements": [plain(&place.join(" · "))]}));
+    // Beside blocks, `text` is only what a phone's banner shows.
+    json!({
+        "text": escaped(&headline), "mrkdwn": false, "parse": "none",
+        "unfurl_links": false, "unfurl_media": false, "blocks": blocks,
+    })
+}
+
+fn headline(report: &Report) -> String {
+    let repo = report.repo.file_name().unwrap_or_default().to_string_lossy();
+    let batch = report.batch.map(|batch| format!(" B{batch}")).unwrap_or_default();
+    let Counts { c, h, m, l, .. } = report.counts;
+    let ending = match report.verdict {
+        Some(verdict) => {
+            let incomplete = if report.complete { "" } else { ", incomplete" };
+            format!("{}{incomplete} (C {c}, H {h}, M {m}, L {l})", text::name_of(&verdict))
+        }
+        None => text::name_of(&report.status).replace('_', " "),
+    };
+    format!("{} of {repo}{batch}: {ending}", report.role)
+}

@@ -1,0 +1,56 @@
+//! The hashes of each finalized run's artifacts, and where they are stored or still have to go.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Envelope, RunRecord, Store, json, runs};
+use crate::config::Storage;
+use crate::pipeline::Event;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub sha256: String,
+    pub bytes: u64,
+}
+
+/// What finalizing recorded of a run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Seal {
+    /// The directory of its artifacts, if it has one.
+    pub dir: Option<PathBuf>,
+    /// By path below that directory. The summary is among them.
+    pub files: BTreeMap<String, Digest>,
+    pub storage: Storage,
+    /// The storage has had all of the run once, so later changes go there too.
+    pub delivered: bool,
+    /// The storage lacks some of it.
+    pub pending: bool,
+}
+
+impl Store {
+    /// [`Store::commit`], with the run's seal in the same transaction.
+    pub fn commit_sealed(&self, record: &RunRecord, seal: &Seal, events: &[Event]) -> Result<Vec<Envelope>> {
+        let run = &record.report.run;
+        self.write(|transaction| {
+            let row = params![run, seal.pending, serde_json::to_string(seal)?];
+            transaction.execute("INSERT OR REPLACE INTO seals VALUES (?, ?, ?)", row)?;
+            runs::append(transaction, run, Some(record), events)
+        })
+    }
+
+    pub fn seal(&self, run: &str) -> Result<Option<Seal>> {
+        let sql = "SELECT seal FROM seals WHERE run = ?";
+        Ok(self.connection().query_row(sql, [run], |row| json(row, 0)).optional()?)
+    }
+
+    /// The runs whose upload is pending, oldest first.
+    pub fn pending_uploads(&self) -> Result<Vec<String>> {
+        let connection = self.connection();
+        let mut query = connection.prepare_cached("SELECT run FROM seals WHERE pending ORDER BY run")?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+}
