@@ -11,6 +11,7 @@ mod schedule;
 mod serve;
 mod timetable;
 mod turns;
+mod uploads;
 mod work;
 
 use std::path::PathBuf;
@@ -26,9 +27,11 @@ pub use serve::{Options, serve};
 
 use crate::base::Millis;
 use crate::dispatch::Dispatcher;
+use crate::observe::Metrics;
 
 struct Daemon {
     dispatcher: Arc<Dispatcher>,
+    metrics: Metrics,
     /// The file that `--config` names.
     config: Option<PathBuf>,
     /// Replaced by a reload.

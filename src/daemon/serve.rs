@@ -21,6 +21,7 @@ use super::plan::Plan;
 use crate::base::disk::Lock;
 use crate::base::{Refusal, now, refuse};
 use crate::dispatch::{Control, Dispatcher, blocking};
+use crate::observe::Metrics;
 
 /// How long the last responses get to reach their clients.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -65,6 +66,7 @@ pub async fn serve(Options { config, listen }: Options) -> Result<()> {
         tasks: Default::default(),
         url: address.map(|address| format!("http://{address}")),
         started_at_ms: now(),
+        metrics: Metrics::new(&dispatcher.store)?,
         dispatcher,
         config,
     });
@@ -73,6 +75,7 @@ pub async fn serve(Options { config, listen }: Options) -> Result<()> {
     tokio::spawn(daemon.clone().watch_journal(Feed::new(&daemon, None)?));
     blocking(|| daemon.restore())?;
     tokio::spawn(daemon.clone().keep_schedules());
+    tokio::spawn(daemon.clone().keep_uploading());
 
     let (mut servers, closing) = (JoinSet::new(), CancellationToken::new());
     let server = axum::serve(unix, api::router(&daemon, None));

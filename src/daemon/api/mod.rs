@@ -56,6 +56,7 @@ fn routes() -> Vec<Route> {
         Route::other("/v1/events", events::SUMMARY, None, get(events::follow))
             .answering(StatusCode::SWITCHING_PROTOCOLS)
             .with_query::<events::Start>(),
+        Route::other("/metrics", "Prometheus metrics", Some("text/plain"), get(overview::metrics)),
         Route::other("/healthz", "Says `ok`, without a token", Some("text/plain"), get("ok\n")),
         Route::other(
             "/openapi.json",

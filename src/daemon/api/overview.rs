@@ -1,16 +1,23 @@
 //! The routes that tell how the daemon, its engines and its schedules stand.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::access::Caller;
+use super::problem::Rejection;
 use super::route::Ask;
 use crate::base::{Millis, now};
 use crate::config::{DailyBudget, Engine, Kind};
+use crate::daemon::Daemon;
 use crate::daemon::schedule::ScheduleStanding;
+use crate::dispatch::blocking;
 use crate::engine::{http, process};
 use crate::levels::{Level, Usage};
 use crate::pipeline::Status;
@@ -54,6 +61,11 @@ pub async fn standing(Ask { daemon, caller, .. }: Ask) -> Result<Standing> {
         used_today: daemon.used_today()?,
         schedules: daemon.schedule_standings()?,
     })
+}
+
+pub async fn metrics(State(daemon): State<Arc<Daemon>>) -> Result<impl IntoResponse, Rejection> {
+    let text = blocking(|| daemon.metrics.render(&daemon.dispatcher.store))?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
 #[derive(Serialize, JsonSchema)]
