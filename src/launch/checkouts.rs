@@ -24,9 +24,15 @@ impl Checkouts {
         Self { prefix: format!("{run}/agents/"), store_link: dir.join("store"), shared: Mutex::default() }
     }
 
-    /// The readers' checkout. The first to ask makes it, and the others wait.
-    pub async fn shared(&self, snapshot: &Snapshot, hidden: Option<&'static str>) -> Result<Checkout> {
-        let name = format!("{}..{}/{}", snapshot.base_tree, snapshot.tree, hidden.unwrap_or_default());
+    /// The checkout of a group of readers. The first to ask makes it, and the others wait.
+    pub async fn shared(
+        &self,
+        snapshot: &Snapshot,
+        hidden: Option<&'static str>,
+        group: &str,
+    ) -> Result<Checkout> {
+        let name =
+            format!("{}..{}/{}/{group}", snapshot.base_tree, snapshot.tree, hidden.unwrap_or_default());
         let mut shared = self.shared.lock().await;
         if let Some(checkout) = shared.get(&name) {
             return Ok(checkout.clone());

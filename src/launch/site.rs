@@ -228,7 +228,16 @@ impl Site {
         if attempt.assignment.task.writes() {
             self.checkouts.private(&attempt.snapshot, hidden, &attempt.conversation()).await
         } else {
-            self.checkouts.shared(&attempt.snapshot, hidden).await
+            // Nothing keeps a command or a subagent from writing, and the auditor must not judge by that.
+            let Assignment { engine, task, .. } = &attempt.assignment;
+            let group = match engine.kind {
+                Some(Kind::Command | Kind::Subagents) if task.stage == Stage::Auditor => {
+                    "unconfined auditors"
+                }
+                Some(Kind::Command | Kind::Subagents) => "unconfined",
+                _ => "read-only",
+            };
+            self.checkouts.shared(&attempt.snapshot, hidden, group).await
         }
     }
 

@@ -145,8 +145,10 @@ fn nothing_of_the_users_changes_and_what_a_reviewer_writes_is_discarded() {
     let (before, status) = (contents(&sandbox.repo), ["--no-optional-locks", "status", "--porcelain"]);
     let shown = sandbox.git(&status);
     let look = "{ ls -A | grep -vx .assize; cat staged.py; } >\"$SCRIPTS/seen\"";
+    let found = serde_json::json!({"issues": [finding("F1", "L")]});
     let vandalise = "echo mine >staged.py; touch litter; rm -r src; git add -A; git tag mine";
-    sandbox.script("inspector-flow", &format!("{look}; {vandalise}"));
+    sandbox.script("inspector-flow", &format!("{look}; {vandalise}; echo '{found}'; exit"));
+    sandbox.script("auditor", "test -f src/a.py; test ! -e litter");
 
     // The second review reuses the checkout of the first.
     for _ in 0..2 {

@@ -13,6 +13,7 @@ mod large;
 mod lead;
 mod levels;
 mod local_model;
+mod mcp;
 mod resume;
 mod review;
 mod review_self;
