@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod agents;
 mod daemon;
 mod local_model;
 mod mock;
@@ -7,6 +8,7 @@ mod mock_config;
 mod mock_wire;
 mod sandbox;
 
+pub use agents::*;
 pub use daemon::*;
 pub use local_model::*;
 pub use mock::*;
