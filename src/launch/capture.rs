@@ -89,8 +89,9 @@ impl Capture {
         self.read_bytes > MAX_OUTPUT_BYTES
     }
 
-    pub fn is_hopeless(&self) -> bool {
-        self.reader.is_hopeless()
+    /// How much longer the program's own retries are worth waiting for, if not without end.
+    pub fn patience(&self) -> Option<Duration> {
+        self.reader.hopeless_at().map(|at| Duration::from_millis((at - base::now()).max(0) as u64))
     }
 
     /// Takes what the pipes hold, without waiting.

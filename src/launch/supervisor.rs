@@ -98,7 +98,8 @@ fn watch(agent: Pid, spec: &Spec, mut signals: io::PipeReader, capture: &mut Cap
         let mut fds = capture.fds();
         fds.extend([signals.as_fd(), stop.as_fd()]);
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        platform::wait_for(&fds, PollFlags::IN, left);
+        let patience = capture.patience().filter(|_| !spec.terms.patient && stopped.is_none());
+        platform::wait_for(&fds, PollFlags::IN, left.into_iter().chain(patience).min());
         capture.read();
 
         let mut received = Vec::new();
@@ -124,7 +125,7 @@ fn watch(agent: Pid, spec: &Spec, mut signals: io::PipeReader, capture: &mut Cap
             (Ending::TimedOut, GRACE)
         } else if capture.is_flooded() {
             (Ending::Flooded, SHORT_GRACE)
-        } else if !spec.terms.patient && capture.is_hopeless() {
+        } else if !spec.terms.patient && capture.patience() == Some(Duration::ZERO) {
             (Ending::Dropped, SHORT_GRACE)
         } else {
             continue;

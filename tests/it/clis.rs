@@ -219,10 +219,9 @@ fn fixes_inside_its_checkout_only(cli: Cli) {
 
 fn escalates_on_a_long_wait(cli: Cli) {
     let mock = Mock::start(|_| Step::Error(Fault::RateLimit(3600)));
-    let report = cli.sandbox(&mock).run(&["review", "--json", "--timeout", "40"]).exits(0).json();
+    let report = cli.sandbox(&mock).review(0);
     assert_eq!(attempts(&report, FLOW), ["L1 ENGINE_FAILURE", "L2 ok"]);
-    eprintln!("XX {} {}", cli.name(), report["agents"][0]["attempts"][0]);
-    assert_lacks(&report["agents"][0]["attempts"][0]["reason"], "no answer within");
+    assert_eq!(report["agents"][0]["attempts"][0]["cause"], "rate_limit");
 }
 
 fn passes_the_doctor(cli: Cli) {

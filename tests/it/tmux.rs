@@ -298,6 +298,16 @@ fn a_window_closes_itself_when_nobody_resumes() {
 }
 
 #[test]
+fn without_a_server_tmux_mode_warns_and_goes_on() {
+    let session = Session::new();
+    session.tmux(&["kill-server"]);
+    session.sandbox.open_gate();
+    let ran = session.sandbox.run(&["review", "--json", "--mode", "tmux"]).exits(0);
+    assert_eq!(ran.stderr.matches("tmux cannot be reached").count(), 1, "{ran:?}");
+    assert_eq!(modes(&ran.json()), ["background"; 3]);
+}
+
+#[test]
 fn background_mode_opens_no_pane() {
     let session = Session::new();
     let report = session.finish(session.sandbox.spawn(&["review", "--json", "--mode", "background"]));

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Dialect, gemini};
 use crate::base::{Millis, text};
 use crate::engine::{MAX_ANSWER_BYTES, Progress};
-use crate::levels::{Failure, Usage};
+use crate::levels::{Cause, Failure, Usage};
 
 /// How long an attempt that has produced nothing may retry, where another engine is there.
 const RETRY_ALLOWANCE: Millis = 10_000;
@@ -57,7 +57,7 @@ pub struct Reader {
     pub(super) transcript: Transcript,
     pub(super) now: Millis,
     first_retry: Option<Millis>,
-    hopeless: bool,
+    hopeless_at: Option<Millis>,
     /// The id of the message that was counted last.
     turn: String,
     activity: String,
@@ -73,7 +73,7 @@ impl Reader {
             transcript: Transcript::default(),
             now: 0,
             first_retry: None,
-            hopeless: false,
+            hopeless_at: None,
             turn: String::new(),
             activity: String::new(),
             shown: String::new(),
@@ -121,11 +121,9 @@ impl Reader {
         Progress { usage: self.transcript.usage, activity: self.activity.clone() }
     }
 
-    /// The CLI has produced nothing and is retrying what will not pass soon.
-    ///
-    /// Only a failed try can make this true. Silence after one may be a model at work.
-    pub fn is_hopeless(&self) -> bool {
-        self.hopeless && !self.transcript.worked
+    /// From when on the CLI is not worth waiting for, as it has produced nothing but failed tries.
+    pub fn hopeless_at(&self) -> Option<Millis> {
+        self.hopeless_at.filter(|_| !self.transcript.worked)
     }
 
     pub fn finish(self) -> Transcript {
@@ -190,7 +188,14 @@ impl Reader {
         self.notes(&format!("retrying: {}", failure.reason));
         let next = self.now.saturating_add(delay).max(failure.retry_at.unwrap_or(0));
         let first = *self.first_retry.get_or_insert(self.now);
-        self.hopeless |= failure.cause.is_definitive() || next - first >= RETRY_ALLOWANCE;
+        // Silence after a failed try may be a model at work, so the clock alone stops no CLI. The
+        // exception is codex, which sits out a `Retry-After` of any length without a word.
+        let silent = self.dialect == Dialect::Codex && failure.cause == Cause::RateLimit;
+        self.hopeless_at = if failure.cause.is_definitive() || next - first >= RETRY_ALLOWANCE {
+            Some(self.now)
+        } else {
+            silent.then_some(first + RETRY_ALLOWANCE)
+        };
         let retry_at = failure.retry_at.or((delay >= RETRY_ALLOWANCE).then_some(next));
         self.transcript.retrying = Some(Failure { retry_at, retried: true, ..failure });
     }
@@ -198,7 +203,9 @@ impl Reader {
     pub(super) fn fails(&mut self, failure: Failure) {
         self.flush();
         self.notes(&format!("failed: {}", failure.reason));
-        self.transcript.error = Some(Failure { retried: self.first_retry.is_some(), ..failure });
+        // A CLI gives up on a rate limit at once only if the wait is long.
+        let retried = self.first_retry.is_some() || failure.cause == Cause::RateLimit;
+        self.transcript.error = Some(Failure { retried, ..failure });
     }
 
     pub(super) fn completes(&mut self) {

@@ -101,6 +101,7 @@ fn messages_name_their_cause() {
         ("{\"error\":{\"code\":429,\"type\":\"insufficient_quota\"}}", Cause::Quota),
         ("Your credit balance is used up", Cause::Quota),
         ("Quota exceeded for requests per minute", Cause::RateLimit),
+        ("Resource exhausted. Wait, or use another /auth method", Cause::RateLimit),
         ("HTTP 429", Cause::RateLimit),
         ("a request failed with status 502", Cause::Server),
         ("This model is at capacity", Cause::Server),
@@ -191,20 +192,25 @@ fn only_what_follows_an_echo_is_an_answer() {
 
 #[test]
 fn retries_are_hopeless_only_before_any_work() {
-    assert!(reader(Kind::Claude, &claude_retry(401, 500), "").is_hopeless());
-    assert!(reader(Kind::Claude, &claude_retry(429, 60_000), "").is_hopeless());
-    assert!(reader(Kind::Gemini, "", "Attempt 2 failed with status 500. Retrying\n").is_hopeless());
+    assert_eq!(reader(Kind::Claude, &claude_retry(401, 500), "").hopeless_at(), Some(NOW));
+    assert_eq!(reader(Kind::Claude, &claude_retry(429, 60_000), "").hopeless_at(), Some(NOW));
+    assert_eq!(
+        reader(Kind::Gemini, "", "Attempt 2 failed with status 500. Retrying\n").hopeless_at(),
+        Some(NOW)
+    );
     let reconnecting = json!({"type": "error", "message": "Reconnecting... 1/5 (unexpected status 401)"});
-    assert!(reader(Kind::Codex, &lines(&[reconnecting]), "").is_hopeless());
+    assert_eq!(reader(Kind::Codex, &lines(&[reconnecting]), "").hopeless_at(), Some(NOW));
+    let waiting = json!({"type": "error", "message": "Reconnecting... 1/5 (status 429)"});
+    assert_eq!(reader(Kind::Codex, &lines(&[waiting]), "").hopeless_at(), Some(NOW + 10_000));
 
     let mut slow = reader(Kind::Claude, &claude_retry(500, 500), "");
     slow.stdout(&claude_retry(500, 4000), NOW + 5000);
-    assert!(!slow.is_hopeless());
+    assert_eq!(slow.hopeless_at(), None);
     slow.stdout(&claude_retry(500, 8000), NOW + 9000);
-    assert!(slow.is_hopeless());
+    assert_eq!(slow.hopeless_at(), Some(NOW + 9000));
 
     let work = json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "Read"}]}});
-    assert!(!reader(Kind::Claude, &(lines(&[work]) + &claude_retry(401, 60_000)), "").is_hopeless());
+    assert_eq!(reader(Kind::Claude, &(lines(&[work]) + &claude_retry(401, 60_000)), "").hopeless_at(), None);
 }
 
 #[test]
