@@ -3,14 +3,13 @@
 mod answers;
 mod budget;
 mod changes;
-mod corpus;
 mod clis;
+mod corpus;
 mod daemon_api;
 mod files;
 mod formats;
 mod http;
 mod http_failures;
-mod formats;
 mod large;
 mod lead;
 mod levels;
