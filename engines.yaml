@@ -56,3 +56,8 @@ roles:
       compliance: {web: true}
     stages:
       briefer: {engine: subagents, model: sonnet}
+
+  # `assize critique`, with the stages critic and fixer.
+  critique: {}
+  # `assize gate review`, with the stage gate.
+  gate: {}

@@ -6,10 +6,12 @@ mod policy;
 mod review;
 mod schemas;
 mod shards;
+mod stage;
 
 pub use library::Library;
 pub use policy::Policy;
 pub use review::{Brief, Material, fixer_task};
+pub use stage::{Dossier, StageBrief};
 
 use crate::base::secrets::Secrets;
 use crate::base::text;

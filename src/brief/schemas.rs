@@ -62,3 +62,32 @@ pub fn auditor(findings: &[Reported]) -> Arc<Value> {
         "resolved": list(resolved), "references_read": list(text()), "notes": text(),
     })))
 }
+
+/// One answer for each of `items`, or any number where the model makes its own list.
+fn answers(items: &[String], mut properties: Value) -> Value {
+    if items.is_empty() {
+        return list(object(properties));
+    }
+    properties["item"] =
+        choice(&items.iter().map(|item| crate::base::text::one_line(item)).collect::<Vec<_>>());
+    json!({"type": "array", "items": object(properties), "minItems": items.len(), "maxItems": items.len()})
+}
+
+pub fn critic(criteria: &[String]) -> Arc<Value> {
+    let finding = object(json!({
+        "severity": choice(&["critical", "suggestion", "investigation", "nitpick"]), "title": sentence(),
+        "description": text(), "location": text(), "proposed_fix": text(), "playbook": {"type": "boolean"},
+    }));
+    let criterion = json!({"item": text(), "met": choice(&["yes", "no", "partial"]), "evidence": text()});
+    Arc::new(object(json!({"findings": list(finding), "criteria": answers(criteria, criterion)})))
+}
+
+pub fn gate(checklist: &[String]) -> Arc<Value> {
+    let row = json!({"item": text(), "satisfied": {"type": "boolean"}, "evidence": sentence()});
+    let finding =
+        object(json!({"checklist-item": text(), "what-missing": sentence(), "fix-instruction": sentence()}));
+    Arc::new(object(json!({
+        "checklist": answers(checklist, row), "findings": list(finding),
+        "verdict": choice(&["approve", "reject", "escalate"]),
+    })))
+}

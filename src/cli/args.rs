@@ -129,6 +129,17 @@ pub enum Command {
     Finish(LatestBatch),
     /// Serve the queue, the schedules, the API and the dashboard
     Daemon(super::daemon::DaemonArgs),
+    /// Review the artifacts of a pipeline's stage
+    Critique(super::critique::CritiqueArgs),
+    /// Guard the steps of a pipeline
+    #[command(subcommand)]
+    Gate(super::gate::GateCommand),
+    /// Print the JSON Schema of a file or a result
+    Schema {
+        /// What it describes
+        #[arg(ignore_case = true)]
+        name: super::schema::SchemaName,
+    },
     /// Prepare the repository's home, so that settings and decisions can be committed
     Init {
         /// Also install a skill in place of sync-sdd's sdd-review-self

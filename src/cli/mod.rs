@@ -1,12 +1,15 @@
 //! The command line. Results go to stdout and all else to stderr; exit codes are chosen here.
 
 mod args;
+mod critique;
 mod daemon;
 mod doctor;
 mod dry_run;
+mod gate;
 mod lead;
 mod look;
 mod review;
+mod schema;
 mod stats;
 mod upkeep;
 mod verify;
@@ -34,6 +37,7 @@ enum Exit {
     NoGo = 1,
     Refused = 2,
     Incomplete = 3,
+    Escalated = 4,
     Interrupted = 130,
 }
 
@@ -152,6 +156,9 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Mcp { config } => {
             crate::mcp::serve(app.dir.clone(), app.path(config)).await.map(|()| Exit::Fine)
         }
+        Command::Critique(args) => critique::command(app, args).await,
+        Command::Gate(command) => gate::command(app, command).await,
+        Command::Schema { name } => schema::schema(name),
         Command::Doctor { role, config, output } => doctor::doctor(app, &role, config, output.json).await,
         Command::Trust { revoke, config } => upkeep::trust(app, revoke, config),
         Command::Reset => upkeep::reset(app),

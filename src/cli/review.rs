@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::args::{FailOn, ReviewArgs};
 use super::{App, Exit, dry_run, lead, print_either};
 use crate::base::refuse;
-use crate::dispatch::{Call, Dispatcher, Request, RunOptions};
+use crate::dispatch::{CRITIQUE, Call, Dispatcher, Request, RunOptions, StageRequest};
 use crate::findings::Verdict;
 use crate::pipeline::{Report, Status};
 use crate::report::{progress, terminal};
@@ -48,6 +48,13 @@ pub async fn review(app: &App, role: String, args: ReviewArgs) -> Result<Exit> {
 
 pub async fn resume(app: &App, json: bool) -> Result<Exit> {
     let (repo, dispatcher) = app.open()?;
+    if let Some(record) = dispatcher.interrupted_stage(&repo.root)? {
+        let request = StageRequest::deserialize(&record.request)?;
+        return match record.report.role.as_str() {
+            CRITIQUE => super::critique::critique(app, &request, json).await,
+            _ => super::gate::review(app, &request, json).await,
+        };
+    }
     let Some(record) = dispatcher.interrupted(&repo.root)? else {
         refuse!("this repository has no interrupted run; `assize show` prints its latest batch");
     };

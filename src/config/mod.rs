@@ -6,6 +6,7 @@ mod engine;
 mod keys;
 mod layers;
 mod outlets;
+mod pipeline;
 mod rules;
 mod trust;
 
@@ -15,4 +16,5 @@ pub use engine::*;
 pub use keys::*;
 pub use layers::{Layer, OwnLayers, Settings};
 pub use outlets::*;
+pub use pipeline::{Pipeline, Unit, find_name};
 pub use trust::trusted_keys;

@@ -15,7 +15,7 @@ const LONGEST_TIMEOUT_SECS: u64 = 30 * 24 * 3600;
 const MOST_DYNAMIC_INSPECTORS: usize = 32;
 
 /// Names become parts of paths, channels and headers.
-fn is_name(name: &str) -> bool {
+pub(super) fn is_name(name: &str) -> bool {
     name.len() <= 48
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::patch::{CLASH, Patch};
 use super::{Batch, Call, Engines, Request, Run, Setup, blocking};
-use crate::base::{disk, now, text};
+use crate::base::now;
 use crate::brief::fixer_task;
 use crate::findings::{Decision, Issue, Resolution};
-use crate::launch;
 use crate::pipeline::{Event, Role, Stage};
-use crate::repo::{self, Repo, Snapshot};
+use crate::repo::{Repo, Snapshot};
 
 /// What one call of `fix` did.
 #[derive(Debug, Clone, Default, Serialize, schemars::JsonSchema)]
@@ -111,54 +111,11 @@ impl Batch {
         let mut issue = issue.clone();
         issue.resolution_note.take_if(|note| note.starts_with(CLASH));
         let task = fixer_task(&setup.policy, &setup.frame(role), &issue)?;
-        let patch = match run.ask(task, before).await? {
-            Ok(patch) => patch.as_str().unwrap_or_default().to_owned(),
-            Err(reason) => return Ok(Err(format!("the fixer made no fix: {reason}"))),
-        };
-        let (files, after) =
-            match blocking(|| anyhow::Ok((repo::patch_files(&patch)?, before.with_patch(&patch)?))) {
-                Ok(patched) => patched,
-                Err(error) => return Ok(Err(format!("the fixer's patch is unusable: {error:#}"))),
-            };
-        let records = self.home.record_dirs();
-        if let Some(record) =
-            files.iter().find(|file| records.iter().any(|dir| Path::new(file).starts_with(dir)))
-        {
-            return Ok(Err(format!("the fixer edited {record}, which is a record of reviews")));
-        }
-        if let Some(command) = &role.verify {
-            let (checkout, scratch) = (
-                blocking(|| after.checkout(&format!("{}-verify", run.id)))?,
-                self.dispatcher.store.run_dir(&run.id).join("verify"),
-            );
-            let finished = launch::run_command(
-                &command.words(),
-                &checkout.dir,
-                &scratch,
-                run.rules.timeout_secs,
-                &run.cancel,
-            )
-            .await;
-            blocking(|| checkout.release().and(disk::remove_dir(&scratch)))?;
-            let output = match finished {
-                Ok(finished) if finished.success => None,
-                Ok(finished) => Some(format!("{}\n{}", finished.stdout, finished.stderr)),
-                Err(error) => Some(format!("{error:#}")),
-            };
-            if let Some(output) = output {
-                return Ok(Err(format!(
-                    "verify failed: {}",
-                    text::tail(setup.secrets.redact(&output).trim(), 1_500)
-                )));
-            }
-        }
-        blocking(|| {
-            let (repo, store) = (&setup.policy.repo, &before.store);
-            // A crash may have come between applying the patch and recording that.
-            let applied = if repo.is_applied(store, &patch)? { Ok(()) } else { repo.apply(store, &patch)? };
-            Ok(applied.map(|()| (after, files)).map_err(|why| format!("{CLASH}: {why}")))
+        let answer =
+            run.ask(task, before).await?.map_err(|reason| format!("the fixer made no fix: {reason}"));
+        Ok(match answer.and_then(|answer| Patch::read(&answer, before)) {
+            Ok(patch) => patch.apply(run, setup, role).await?.map(|()| (patch.after, patch.files)),
+            Err(reason) => Err(reason),
         })
     }
 }
-
-const CLASH: &str = "the fix no longer applies to the work tree";

@@ -3,18 +3,23 @@
 //! The foreground command, the daemon and the MCP server all use this one dispatcher.
 
 mod batch;
+mod bench;
 mod claim;
 mod control;
+mod critique;
 mod engines;
 mod files;
 mod finalize;
 mod fix;
+mod gate;
 mod logs;
+mod patch;
 mod prepare;
 mod request;
 mod review;
 mod run;
 mod setup;
+mod sitting;
 mod slots;
 mod sticky;
 mod trust;
@@ -26,16 +31,20 @@ use anyhow::Result;
 use tokio::sync::broadcast;
 
 pub use batch::{Batch, withdraw};
+pub use bench::{CRITIQUE, StageRequest};
 pub use control::Control;
+pub use critique::Critique;
 pub use engines::Engines;
 pub use finalize::{Outlets, Verification};
 pub use fix::Fixes;
+pub use gate::{GateReview, GateStep};
 pub use logs::Log;
 pub use prepare::{Pin, Prepared, SnapshotCode};
 pub use request::{Call, Errand, Request, RunOptions};
 pub use review::Busy;
 pub use run::Run;
 pub use setup::Setup;
+pub use sitting::RunSummary;
 
 use crate::base::now;
 use crate::pipeline::{Event, Panel, Report};

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::bench::{CRITIQUE, GATE};
 use super::{Call, Dispatcher, Engines, Request, Setup, blocking};
 use crate::base::{now, refuse};
 use crate::brief::{Brief, Library, Material};
@@ -57,6 +58,9 @@ pub struct Prepared {
 impl Dispatcher {
     /// Pins the change, unless `pinned` is an interrupted run's pin, and writes the prompts for it.
     pub async fn prepare(&self, request: &Request, pinned: Option<Pin>, call: &Call) -> Result<Prepared> {
+        if [CRITIQUE, GATE].contains(&request.role.as_str()) {
+            refuse!("{0} is the role of `assize {0}`, and reviews no change; run that command", request.role);
+        }
         let store = &self.store;
         let (setup, role, mut rules) = blocking(|| {
             let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?.for_call(call);
@@ -143,12 +147,7 @@ impl Setup {
             (None, Some(commits)) => Range::LastCommits(commits),
             (None, None) => Range::Branch,
         };
-        let mut omit = self.home().record_dirs();
-        // A state directory inside the work tree is no part of the change either.
-        omit.extend(
-            store.dir.strip_prefix(self.root()).ok().map(|inside| inside.to_string_lossy().into_owned()),
-        );
-        self.policy.repo.snapshot(&store.repo_dir(self.root()), &range, &role.carry, &omit)
+        self.capture(store, &range, &role.carry)
     }
 }
 

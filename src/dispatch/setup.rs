@@ -11,7 +11,7 @@ use crate::config::{Kind, Layer, Settings};
 use crate::engine::http;
 use crate::pipeline::{Role, Rules, Stage};
 use crate::project::Home;
-use crate::repo::Repo;
+use crate::repo::{Range, Repo, Snapshot};
 use crate::store::Store;
 
 pub const SETTINGS: &str = "settings/engines.yaml";
@@ -49,6 +49,16 @@ impl Setup {
 
     pub fn home(&self) -> &Home {
         &self.policy.home
+    }
+
+    /// Pins the work tree, without our own records.
+    pub fn capture(&self, store: &Store, range: &Range, carry: &[String]) -> Result<Snapshot> {
+        let mut omit = self.home().record_dirs();
+        // A state directory inside the work tree is no part of the change either.
+        omit.extend(
+            store.dir.strip_prefix(self.root()).ok().map(|inside| inside.to_string_lossy().into_owned()),
+        );
+        self.policy.repo.snapshot(&store.repo_dir(self.root()), range, carry, &omit)
     }
 
     /// What to tell people about the keys that were ignored.

@@ -7,9 +7,12 @@ use anyhow::Result;
 use super::Dispatcher;
 use super::setup::SETTINGS;
 use crate::base::disk;
-use crate::config::{Config, Document, Layer, Settings, trusted_keys};
+use crate::config::{Config, Document, Layer, Pipeline, Settings, Unit, trusted_keys};
+use crate::pipeline::Argv;
 use crate::project::Home;
 use crate::repo::Repo;
+
+pub const PIPELINE: &str = "settings/pipeline.yaml";
 
 const MOST_PINNED_BYTES: u64 = 256 << 20;
 
@@ -36,9 +39,29 @@ impl Dispatcher {
             granted.extend(files.iter().map(|(path, _)| format!("{path}, which a command names")));
             pins.extend(files);
         }
+        if let Some(text) = home.read(PIPELINE)? {
+            let name = format!("{}/{PIPELINE}", home.name);
+            let pipeline = Pipeline::read(&name, &text)?;
+            for unit in &pipeline.stages {
+                let shown = |check: &Argv| format!("{name}: {} runs {}", unit.name, serde_json::json!(check));
+                granted.extend(unit.checks.iter().map(|check| settings.secrets().redact(&shown(check))));
+                let files = check_files(&repo.root, &pipeline, unit);
+                granted.extend(files.iter().map(|(path, _)| format!("{path}, which a check names")));
+                pins.extend(files);
+            }
+            pins.push((PIPELINE.to_owned(), text.into_bytes()));
+        }
         self.store.set_trusted(&repo.root, &pins)?;
         Ok(granted)
     }
+}
+
+/// The files that a unit's checks name, less the pipeline's own products: those are meant to change.
+pub fn check_files(root: &Path, pipeline: &Pipeline, unit: &Unit) -> Vec<(String, Vec<u8>)> {
+    let words: Vec<_> = unit.checks.iter().flat_map(Argv::words).collect();
+    let mut files = named_files(root, &words);
+    files.retain(|(path, _)| !pipeline.stages.iter().flat_map(Unit::products).any(|product| product == path));
+    files
 }
 
 /// The files of the repository that a command names, with their content.

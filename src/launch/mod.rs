@@ -11,7 +11,7 @@ mod site;
 mod supervisor;
 mod tmux;
 
-pub use command::run_command;
+pub use command::{Finished, run_command};
 pub use host::Host;
 pub use site::{Attempt, Placement, Site, SiteOptions};
 

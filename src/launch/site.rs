@@ -101,6 +101,12 @@ impl Site {
         Self { host, ..self }
     }
 
+    /// A new checkout for a user's own commands, and a directory for their jobs. [`Site::close`] ends both.
+    pub async fn workshop(&self, snapshot: &Snapshot) -> Result<(Checkout, PathBuf)> {
+        let name = format!("commands-{:08x}", fastrand::u32(..));
+        Ok((self.checkouts.private(snapshot, None, &name).await?, self.dir.join("jobs")))
+    }
+
     /// Where an attempt on this engine is expected to run.
     pub fn mode(&self, engine: &Engine) -> Mode {
         match engine.kind {

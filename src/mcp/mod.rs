@@ -2,6 +2,7 @@
 
 mod job;
 mod review;
+mod stages;
 mod view;
 
 use std::path::PathBuf;
@@ -37,7 +38,7 @@ pub async fn serve(dir: PathBuf, config: Option<PathBuf>) -> Result<()> {
 
 impl Server {
     fn tools() -> ToolRouter<Self> {
-        Self::review_tools()
+        Self::review_tools() + Self::stage_tools()
     }
 
     fn root(&self) -> Result<PathBuf> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Stage;
+use super::{Stage, critique, gate};
 use crate::findings::answer::{Audit, Briefing, Inspection};
 use crate::findings::document;
 use crate::levels::{Cause, Failure};
@@ -21,8 +21,8 @@ pub fn read_answer(stage: Stage, text: &str) -> Result<Value, Failure> {
         Stage::Inspectors => read("issues", |document| Inspection::read(document).map(drop)),
         Stage::Auditor => read("issues", |document| Audit::read(document).map(drop)),
         Stage::Fixer => Ok(Value::String(text.to_owned())),
-        Stage::Critic => read("findings", |_| Ok(())),
-        Stage::Gate => read("verdict", |_| Ok(())),
+        Stage::Critic => read("findings", |document| critique::Answer::read(document).map(drop)),
+        Stage::Gate => read("verdict", |document| gate::Answer::read(document).map(drop)),
     };
     answer.map_err(|reason| Failure::new(Cause::Unparsable, reason))
 }

@@ -2,7 +2,9 @@
 
 mod agent;
 mod answers;
+pub mod critique;
 mod event;
+pub mod gate;
 mod panel;
 mod report;
 pub mod review;
@@ -10,6 +12,7 @@ mod role;
 #[cfg(test)]
 mod simulation;
 mod task;
+mod wording;
 
 pub use agent::*;
 pub use answers::*;
@@ -18,3 +21,4 @@ pub use panel::*;
 pub use report::*;
 pub use role::*;
 pub use task::*;
+pub use wording::*;

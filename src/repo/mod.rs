@@ -5,6 +5,7 @@
 //! Every function blocks.
 
 mod apply;
+mod artifacts;
 mod capture;
 mod change;
 mod checkout;
@@ -27,6 +28,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::base::refuse;
+pub use artifacts::Listed;
 #[cfg(test)]
 pub use change::DiffLine;
 pub use change::{ChangedFile, Hunk};

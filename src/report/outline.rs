@@ -26,7 +26,8 @@ pub fn verdict(report: &Report) -> String {
 
 /// What follows the verdict: `2 issues (1 critical, 1 low) in 3 reviewed files`.
 pub fn tally(report: &Report) -> String {
-    if report.verdict.is_none() {
+    // A critique or a gate review has a verdict without issues, and tells its outcome in the message.
+    if report.verdict.is_none() || (report.message.is_some() && report.batch.is_none()) {
         return report.message.clone().filter(|_| caveat(report).is_none()).unwrap_or_default();
     }
     let issues = &report.docket.issues;

@@ -3,6 +3,7 @@
 mod audit;
 mod daemon;
 mod engines;
+mod ledgers;
 mod runs;
 mod trust;
 mod uploads;

@@ -80,6 +80,15 @@ CREATE TABLE sticky (
     PRIMARY KEY (repo, stage)
 );
 
+-- Each gate ledger as this machine last left it. `written` is 0 until its file has it too.
+CREATE TABLE ledgers (
+    repo TEXT NOT NULL,
+    pipeline TEXT NOT NULL,
+    ledger TEXT NOT NULL,
+    written INTEGER NOT NULL,
+    PRIMARY KEY (repo, pipeline)
+);
+
 CREATE TABLE trust (
     repo TEXT NOT NULL,
     path TEXT NOT NULL,

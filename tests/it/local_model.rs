@@ -20,3 +20,22 @@ fn a_tiny_review_completes_on_the_smallest_model() {
     assert!(report["usage"]["output_tokens"].as_u64().unwrap() > 0);
     assert_eq!(sandbox.yaml(".assize/project/reviews/code/B1/verdict.yaml")["verdict"], report["verdict"]);
 }
+
+#[test]
+fn a_critique_and_a_gate_review_complete_on_the_smallest_model() {
+    let (sandbox, model) = (Sandbox::new(), LocalModel::start());
+    sandbox.config(&model.config());
+    sandbox.write("plan.md", "We ship in May.\n");
+    sandbox
+        .write(PIPELINE, "stages: [{name: plan, artifacts: [plan.md], success_criteria: [It has a date]}]");
+    for (command, schema, count, rows) in [
+        (&["critique"][..], "critique", "round", "criteria"),
+        (&["gate", "review"], "gate", "reviewerCycle", "checklist"),
+    ] {
+        let ran = sandbox.run(&[command, &["plan", "--json"]].concat());
+        assert!(matches!(ran.code, Some(0 | 1 | 4)), "{ran:#?}");
+        let result = conforming(schema, ran.json());
+        assert_eq!((&result[count], &result[rows][0]["item"]), (&json!(1), &json!("It has a date")));
+        assert!(result["usage"]["output_tokens"].as_u64().unwrap() > 0);
+    }
+}

@@ -6,6 +6,7 @@ mod local_model;
 mod mock;
 mod mock_config;
 mod mock_wire;
+mod pipeline;
 mod sandbox;
 
 pub use agents::*;
@@ -13,6 +14,7 @@ pub use daemon::*;
 pub use local_model::*;
 pub use mock::*;
 pub use mock_config::*;
+pub use pipeline::*;
 pub use sandbox::*;
 
 use std::path::PathBuf;

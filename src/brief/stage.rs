@@ -1,0 +1,254 @@
+//! The prompts of the critic, the reviser and the gate's reviewer.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Frame, Policy, listing, schemas, shown};
+use crate::base::{refuse, text};
+use crate::config::Unit;
+use crate::pipeline::critique::{Finding, Round, Severity};
+use crate::pipeline::gate::Ledger;
+use crate::pipeline::{Prompt, Stage, Task, words};
+use crate::repo::{Listed, Snapshot};
+
+/// The room for a list of files, commits or findings.
+const LIST_BYTES: usize = 16_000;
+
+/// What a prompt about one unit is made from.
+pub struct StageBrief<'a> {
+    pub policy: &'a Policy,
+    pub frame: Frame,
+    pub snapshot: &'a Snapshot,
+    pub unit: &'a Unit,
+    pub artifacts: &'a [Listed],
+    pub playbook: Option<&'a str>,
+    /// The bytes that are left for whole files.
+    pub room: usize,
+    pub warnings: Vec<String>,
+}
+
+/// What the gate's reviewer gets besides the unit.
+pub struct Dossier<'a> {
+    pub ledger: &'a Ledger,
+    pub handover: Option<&'a str>,
+    pub commits: Vec<String>,
+    pub faults: &'a [Finding],
+}
+
+impl StageBrief<'_> {
+    /// `found` is what code has found in this round, and `before` the round that the work was revised after.
+    pub fn critic(&mut self, found: &[Finding], before: Option<&Round>) -> Result<Task> {
+        let rules = self.policy.prompt("critic", include_str!("../../prompts/critic.md"))?;
+        let documents = [self.standards()?, self.artifacts()?];
+        let earlier = before.iter().flat_map(|round| &round.assessment.findings);
+        let earlier =
+            earlier.filter(|found| matches!(found.severity, Severity::Critical | Severity::Investigation));
+        let own = [
+            &format!("Critique the stage {}.", self.unit.name),
+            &bullets("## Focus", &self.unit.review_focus),
+            &bullets("## Success criteria", &self.unit.success_criteria),
+            &titles("## Found by code, and not to be repeated", found),
+            &titles("## Open before the last revision: report again what still holds", earlier),
+            include_str!("../../prompts/answers/critic.md"),
+        ];
+        Ok(self.task(
+            "critic",
+            Stage::Critic,
+            &rules,
+            &documents,
+            &own,
+            Some(schemas::critic(&self.unit.success_criteria)),
+        ))
+    }
+
+    pub fn reviser(&mut self, round: &Round) -> Result<Task> {
+        let rules = self.policy.prompt("reviser", include_str!("../../prompts/reviser.md"))?;
+        let documents = [self.standards()?];
+        let findings = json!(round.assessment.criticals().collect::<Vec<_>>());
+        let own = [
+            &bullets("## The artifacts", &self.unit.artifacts),
+            &bullets("## Success criteria", &self.unit.success_criteria),
+            "## Critical findings",
+            &text::fenced("json", &format!("{findings:#}")),
+        ];
+        Ok(self.task(&format!("fixer-R{}", round.round), Stage::Fixer, &rules, &documents, &own, None))
+    }
+
+    pub fn gate(&mut self, dossier: Dossier) -> Result<Task> {
+        let rules = self.policy.prompt("gate", include_str!("../../prompts/gate.md"))?;
+        let (name, items) = (&self.unit.name, self.unit.items());
+        let documents = [self.methodology()?, self.artifacts()?];
+        let row = dossier.ledger.row(name)?;
+        let rows = dossier.ledger.stages.iter().map(|row| {
+            format!(
+                "- {}: {}, {}",
+                row.name,
+                text::name_of(&row.status),
+                text::count(row.returns.len(), "review")
+            )
+        });
+        let deviations = dossier.ledger.approved_deviations.iter().map(|taken| {
+            format!(
+                "- {} {}: {}",
+                text::name_of(&taken.kind),
+                taken.stage.as_deref().unwrap_or(""),
+                taken.authorizer
+            )
+        });
+        let asked = row
+            .returns
+            .last()
+            .iter()
+            .flat_map(|last| &last.findings)
+            .map(|found| json!(found).to_string())
+            .collect::<Vec<_>>();
+        let handover =
+            dossier.handover.map_or("None was given.".into(), |envelope| text::fenced("", envelope));
+        let checklist: Vec<_> = items.into_iter().map(|item| item.item).collect();
+        let own = [
+            &format!("Review the unit {name}. This is cycle {} of 3.", row.next_cycle()),
+            &listing("## The ledger", rows, LIST_BYTES),
+            &listing("## Approved deviations", deviations, LIST_BYTES),
+            &listing("## What the last review asked for", asked, LIST_BYTES),
+            &format!("## The worker's handover\n\n{handover}"),
+            &listing("## Commits since the unit began, newest first", dossier.commits, LIST_BYTES),
+            &titles("## Faults that code has found, which rule out an approval", dossier.faults),
+            &bullets("## Checklist", &checklist),
+            include_str!("../../prompts/answers/gate.md"),
+        ];
+        Ok(self.task("gate", Stage::Gate, &rules, &documents, &own, Some(schemas::gate(&checklist))))
+    }
+
+    fn task(
+        &self,
+        agent: &str,
+        stage: Stage,
+        rules: &str,
+        documents: &[String],
+        own: &[&str],
+        schema: Option<Arc<Value>>,
+    ) -> Task {
+        let documents: Vec<_> = documents.iter().map(String::as_str).collect();
+        let prompt =
+            Prompt { shared: self.frame.opening(rules, &documents).into(), own: self.frame.closing(own) };
+        Task { agent: agent.into(), stage, prompt, web: false, schema, answer_file: None }
+    }
+
+    /// The playbook and the reference brief.
+    fn standards(&mut self) -> Result<String> {
+        let mut all = String::new();
+        for (kind, path) in
+            [("Playbook", self.playbook), ("Reference brief", self.unit.reference_brief.as_deref())]
+        {
+            let Some(path) = path else { continue };
+            let Some(content) = self.policy.read_guideline(self.snapshot, path)? else {
+                refuse!(
+                    "the {} {path} does not exist; write it, or take it out of the pipeline file",
+                    kind.to_lowercase()
+                );
+            };
+            all += &self.document(kind, path, &content);
+        }
+        Ok(all)
+    }
+
+    fn methodology(&mut self) -> Result<String> {
+        let mut all = String::new();
+        for reference in self.unit.references() {
+            let (path, heading) = Unit::split_reference(&reference);
+            let Some(content) = self.policy.read_guideline(self.snapshot, path)? else {
+                self.warnings
+                    .push(format!("the methodology {path} does not exist; the reviewer went without it"));
+                continue;
+            };
+            all += &self.document("Methodology", &reference, section(&content, heading).unwrap_or(&content));
+        }
+        Ok(all)
+    }
+
+    fn artifacts(&mut self) -> Result<String> {
+        let (mut all, mut left_out) = (String::new(), Vec::new());
+        for file @ Listed { path, size, .. } in self.artifacts {
+            let fits = file.is_readable() && *size <= self.room;
+            let content = if fits { self.snapshot.read(path)? } else { None };
+            match content.filter(|bytes| !bytes.contains(&0)) {
+                Some(bytes) => {
+                    let content = text::clean(&String::from_utf8_lossy(&bytes));
+                    let numbered: String =
+                        (1..).zip(content.lines()).map(|(n, line)| format!("{n}| {line}\n")).collect();
+                    all += &self.document("Artifact", path, &numbered);
+                }
+                None => left_out.push(format!("- {}", shown(path))),
+            }
+        }
+        if !left_out.is_empty() {
+            let count = text::count(left_out.len(), "artifact");
+            self.warnings
+                .push(format!("the prompt names {count} without the content, as binary or too long"));
+        }
+        Ok(all
+            + &listing(
+                "# Artifacts that are binary or too long to include; read them if you can",
+                left_out,
+                LIST_BYTES,
+            ))
+    }
+
+    /// A file whole while the room lasts, and after that by name.
+    fn document(&mut self, kind: &str, name: &str, content: &str) -> String {
+        let heading = format!("# {kind}: {}", shown(name));
+        let Some(left) = self.room.checked_sub(content.len() + heading.len()) else {
+            self.warnings.push(format!("the prompt names {name} without its content, as too long"));
+            return format!("{heading}\n\nToo long to include. Read it if you can.\n\n");
+        };
+        self.room = left;
+        format!("{heading}\n\n{}\n\n", text::fenced("", content))
+    }
+}
+
+/// A list from the pipeline file. It is never cut, as every item has to be answered.
+fn bullets(heading: &str, items: &[String]) -> String {
+    listing(heading, items.iter().map(|item| format!("- {}", text::one_line(item))), usize::MAX)
+}
+
+fn titles<'a>(heading: &str, findings: impl IntoIterator<Item = &'a Finding>) -> String {
+    let line = |found: &Finding| text::one_line(&format!("- {} {}", found.location, found.title));
+    listing(heading, findings.into_iter().map(line), LIST_BYTES)
+}
+
+/// The part of a Markdown text under the heading that is, or else starts with, `wanted`.
+fn section<'a>(content: &'a str, wanted: &str) -> Option<&'a str> {
+    let (mut headings, mut offset, mut in_code) = (Vec::new(), 0, false);
+    for line in content.split_inclusive('\n') {
+        in_code ^= line.trim_start().starts_with("```");
+        let title = line.trim_start_matches('#');
+        if !in_code && line.starts_with('#') && title.starts_with(' ') {
+            headings.push((offset, line.len() - title.len(), words(title)));
+        }
+        offset += line.len();
+    }
+    let wanted = Some(words(wanted)).filter(|wanted| !wanted.is_empty())?;
+    let at = (headings.iter().position(|(.., title)| *title == wanted))
+        .or_else(|| headings.iter().position(|(.., title)| title.starts_with(&format!("{wanted} "))))?;
+    let (start, depth, _) = headings[at];
+    let end =
+        headings[at + 1..].iter().find(|(_, other, _)| *other <= depth).map_or(content.len(), |next| next.0);
+    Some(&content[start..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::section;
+
+    #[test]
+    fn a_section_runs_to_the_next_heading_of_its_rank() {
+        let text = "# M\n## Phase 10\nten\n## Phase 1: Plan\none\n```\n# code\n```\n### Detail\nd\n## Next\n";
+        assert_eq!(
+            section(text, "phase-1"),
+            Some("## Phase 1: Plan\none\n```\n# code\n```\n### Detail\nd\n")
+        );
+        assert_eq!((section(text, "absent"), section(text, "")), (None, None));
+    }
+}

@@ -1,0 +1,194 @@
+//! `gate` and its subcommands.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+use super::args::{Output, RunArgs};
+use super::critique::{block, framed, unfinished};
+use super::{App, Exit, print_either, table};
+use crate::base::{disk, refuse, text};
+use crate::config::MAX_CONFIG_BYTES;
+use crate::dispatch::{Call, GateReview, GateStep, RunOptions, StageRequest, blocking};
+use crate::pipeline::gate::{Checked, Deviation, Ledger, Return, Row, Shortfall, Verdict};
+use crate::report::progress;
+
+#[derive(Subcommand)]
+pub enum GateCommand {
+    /// Have a reviewer hold a stage to its checklist
+    Review {
+        /// The stage, such as build or build/pass-1
+        stage: String,
+        /// The worker's closing handover, as JSON or YAML
+        #[arg(long, value_name = "FILE")]
+        handover: Option<PathBuf>,
+        /// The pipeline file [default: the home's settings/pipeline.yaml]
+        #[arg(long, value_name = "FILE")]
+        pipeline: Option<PathBuf>,
+        #[command(flatten)]
+        run: RunArgs,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Close a stage that is approved as it is now
+    Advance {
+        /// The stage whose turn it is
+        stage: String,
+        #[command(flatten)]
+        args: LedgerArgs,
+    },
+    /// Leave out a stage and the units within it
+    Skip {
+        /// The stage to leave out
+        stage: String,
+        #[command(flatten)]
+        args: Authorized,
+    },
+    /// Give an escalated stage three new cycles
+    Unblock {
+        /// The stage that was escalated
+        stage: String,
+        #[command(flatten)]
+        args: Authorized,
+    },
+    /// End the pipeline before its last stage
+    Stop(Authorized),
+    /// Print the ledger
+    Status(LedgerArgs),
+    /// Put back the ledger as assize last wrote it on this machine
+    Restore(LedgerArgs),
+    /// Accept a ledger that something else has changed or, if it was deleted, start anew
+    Adopt(Authorized),
+}
+
+#[derive(Args)]
+pub struct LedgerArgs {
+    /// The pipeline file [default: the home's settings/pipeline.yaml]
+    #[arg(long, value_name = "FILE")]
+    pipeline: Option<PathBuf>,
+    /// Settings on top of the repository's
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Args)]
+pub struct Authorized {
+    /// The user's own words ('user said: …'), or a documented exception ('exception: FILE#NAME')
+    #[arg(long, value_name = "TEXT")]
+    authorizer: String,
+    #[command(flatten)]
+    ledger: LedgerArgs,
+}
+
+pub async fn command(app: &App, command: GateCommand) -> Result<Exit> {
+    let (repo, dispatcher) = app.open()?;
+    let request = |stage, pipeline, options| StageRequest {
+        repo: repo.root.clone(),
+        pipeline: app.path(pipeline),
+        stage,
+        options,
+        ..StageRequest::default()
+    };
+    let (stage, step, args) = match command {
+        GateCommand::Review { stage, handover, pipeline, run, output } => {
+            let handover = app.path(handover).as_deref().map(read_handover).transpose()?;
+            let request = StageRequest { handover, ..request(stage, pipeline, run.options(app)) };
+            return review(app, &request, output.json).await;
+        }
+        GateCommand::Advance { stage, args } => (stage, GateStep::Advance, args),
+        GateCommand::Skip { stage, args } => (stage, GateStep::Skip(args.authorizer), args.ledger),
+        GateCommand::Unblock { stage, args } => (stage, GateStep::Unblock(args.authorizer), args.ledger),
+        GateCommand::Stop(args) => (String::new(), GateStep::Stop(args.authorizer), args.ledger),
+        GateCommand::Status(args) => (String::new(), GateStep::Status, args),
+        GateCommand::Restore(args) => (String::new(), GateStep::Restore, args),
+        GateCommand::Adopt(args) => (String::new(), GateStep::Adopt(args.authorizer), args.ledger),
+    };
+    let request =
+        request(stage, args.pipeline, RunOptions { config: app.path(args.config), ..RunOptions::default() });
+    let ledger = blocking(|| dispatcher.gate_step(&request, &step))?;
+    print_either(args.output.json, &ledger, describe_ledger).map(|()| Exit::Fine)
+}
+
+fn read_handover(path: &Path) -> Result<String> {
+    match disk::read_text(path, MAX_CONFIG_BYTES) {
+        Ok(Some(envelope)) => Ok(envelope),
+        Ok(None) => refuse!("the handover {} does not exist", path.display()),
+        Err(error) => refuse!("{error:#}"),
+    }
+}
+
+pub async fn review(app: &App, request: &StageRequest, json: bool) -> Result<Exit> {
+    let (_, dispatcher) = app.open()?;
+    app.catch_signals()?;
+    let call = Call { cancel: app.cancel.clone(), ..Call::default() };
+    let review = progress::during(dispatcher.subscribe(), dispatcher.gate_review(request, &call)).await?;
+    print_either(json, &review, describe_review)?;
+    Ok(unfinished(&review.run).unwrap_or(match review.verdict {
+        Some(Verdict::Approve) => Exit::Fine,
+        Some(Verdict::Reject) => Exit::NoGo,
+        Some(Verdict::Escalate) => Exit::Escalated,
+        None => Exit::Incomplete,
+    }))
+}
+
+fn describe_review(review: &GateReview) -> String {
+    let answers = match review.returns.is_empty() {
+        true => answers(&review.checklist, &review.findings),
+        false => history(&review.returns),
+    };
+    let next: String =
+        review.handover.iter().map(|envelope| format!("Next: {}\n", envelope.next_action)).collect();
+    framed(&review.run, &(answers + &next))
+}
+
+fn answers(checklist: &[Checked], findings: &[Shortfall]) -> String {
+    let row = |row: &Checked| {
+        block(
+            &format!("[{}] {}", if row.satisfied { 'x' } else { ' ' }, row.item),
+            &[("evidence", &row.evidence)],
+        )
+    };
+    let finding = |found: &Shortfall| {
+        let fields = [
+            ("missing", &*found.what_missing),
+            ("fix", &found.fix_instruction),
+            ("rule", &found.methodology_ref),
+        ];
+        block(&format!("To fix: {}", found.checklist_item), &fields)
+    };
+    checklist.iter().map(row).chain(findings.iter().map(finding)).collect()
+}
+
+fn history(returns: &[Return]) -> String {
+    let one = |Return { verdict, reviewer_cycle, at, checklist, findings, .. }: &Return| {
+        format!(
+            "== Cycle {reviewer_cycle}, {at}: {}\n\n{}",
+            text::name_of(verdict),
+            answers(checklist, findings)
+        )
+    };
+    returns.iter().map(one).collect()
+}
+
+fn describe_ledger(ledger: &Ledger) -> String {
+    let row = |row: &Row| {
+        let turn = if ledger.current().is_some_and(|current| current.name == row.name) { ">" } else { "" };
+        let cycle =
+            Some(row.reviewer_cycles).filter(|&cycle| cycle > 0).map(|cycle| format!("cycle {cycle}"));
+        vec![turn.into(), row.name.clone(), text::name_of(&row.status), cycle.unwrap_or_default()]
+    };
+    let deviation = |Deviation { kind, stage, authorizer, at }: &Deviation| {
+        vec![at.clone(), text::name_of(kind), stage.clone().unwrap_or_default(), authorizer.clone()]
+    };
+    let deviations = table(ledger.approved_deviations.iter().map(deviation));
+    let sections = [
+        format!("The pipeline is {}.\n", text::name_of(&ledger.status).replace('-', " ")),
+        table(ledger.stages.iter().map(row)),
+        if deviations.is_empty() { deviations } else { format!("Approved deviations:\n{deviations}") },
+        text::inert(&ledger.blocker().map(|row| history(&row.returns)).unwrap_or_default()),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,47 @@
+//! `schema`.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+
+use super::{Exit, print};
+use crate::config::{Config, Pipeline};
+use crate::dispatch::{Critique, GateReview};
+use crate::pipeline::Report;
+use crate::pipeline::gate::{Handover, Ledger};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaName {
+    /// engines.yaml
+    Engines,
+    /// The pipeline file
+    Pipeline,
+    /// The envelope that `gate review --handover` takes
+    Handover,
+    /// The gate's ledger
+    Ledger,
+    /// What `critique --json` prints
+    Critique,
+    /// What `gate review --json` prints
+    Gate,
+    /// What `review --json` prints
+    Review,
+}
+
+pub fn schema(name: SchemaName) -> Result<Exit> {
+    fn of<T: JsonSchema>(settings: SchemaSettings) -> schemars::Schema {
+        settings.into_generator().into_root_schema_for::<T>()
+    }
+    let (read, written) = (SchemaSettings::draft2020_12(), SchemaSettings::draft2020_12().for_serialize());
+    let schema = match name {
+        SchemaName::Engines => of::<Config>(read),
+        SchemaName::Pipeline => of::<Pipeline>(read),
+        SchemaName::Handover => of::<Handover>(read),
+        SchemaName::Ledger => of::<Ledger>(written),
+        SchemaName::Critique => of::<Critique>(written),
+        SchemaName::Gate => of::<GateReview>(written),
+        SchemaName::Review => of::<Report>(written),
+    };
+    print(&serde_json::to_string_pretty(&schema)?).map(|()| Exit::Fine)
+}

@@ -1,0 +1,148 @@
+//! The tools that critique a pipeline's stage and guard its steps.
+//!
+//! They read the home's pipeline file only: a model must not be able to name one whose checks need no trust.
+
+use anyhow::Result;
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::CallToolResult;
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, tool, tool_router};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::job::Patience;
+use super::{Server, respond};
+use crate::dispatch::{GateStep, RunOptions, StageRequest, blocking};
+
+type Context = RequestContext<RoleServer>;
+
+/// The options of both tools that ask a model.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Asking {
+    stage: String,
+    /// Use no cached answer.
+    #[serde(default)]
+    fresh: bool,
+    /// False if you cannot run subagents.
+    subagents: Option<bool>,
+    #[serde(flatten)]
+    patience: Patience,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct CritiqueParams {
+    #[serde(flatten)]
+    asking: Asking,
+    /// Have a fixer revise the artifacts.
+    #[serde(default)]
+    revise: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct ReviewParams {
+    #[serde(flatten)]
+    asking: Asking,
+    /// The worker's envelope: role, status, deliverables.
+    handover: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Status,
+    Advance,
+    Skip,
+    Stop,
+    Unblock,
+    Restore,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct GateParams {
+    action: Action,
+    #[serde(default)]
+    stage: String,
+    /// For skip, stop and unblock: `user said: ` and their words, or `exception: FILE#NAME`.
+    #[serde(default)]
+    authorizer: String,
+}
+
+#[tool_router(router = stage_tools, vis = "pub(super)")]
+impl Server {
+    /// Critique the artifacts of a pipeline's stage: PASS, REVISE or PASS_WITH_WARNINGS.
+    #[tool]
+    async fn critique(
+        &self,
+        Parameters(params): Parameters<CritiqueParams>,
+        context: Context,
+    ) -> CallToolResult {
+        respond(self.start_critique(params, &context).await)
+    }
+
+    /// Have a finished stage held to its checklist: approve, reject or escalate.
+    #[tool]
+    async fn gate_review(
+        &self,
+        Parameters(params): Parameters<ReviewParams>,
+        context: Context,
+    ) -> CallToolResult {
+        respond(self.start_gate_review(params, &context).await)
+    }
+
+    /// Read or change the pipeline's ledger. Only an approved stage can advance.
+    #[tool]
+    async fn gate(&self, Parameters(params): Parameters<GateParams>) -> CallToolResult {
+        respond(self.take_step(params))
+    }
+}
+
+impl Server {
+    fn stage_request(&self, stage: &str, fresh: bool) -> Result<StageRequest> {
+        let options = RunOptions { config: self.config.clone(), fresh, ..RunOptions::default() };
+        Ok(StageRequest { repo: self.root()?, stage: stage.to_owned(), options, ..StageRequest::default() })
+    }
+
+    async fn start_critique(&self, params: CritiqueParams, context: &Context) -> Result<Value> {
+        let (asking, dispatcher) = (&params.asking, self.dispatcher.clone());
+        let request =
+            StageRequest { revise: params.revise, ..self.stage_request(&asking.stage, asking.fresh)? };
+        let work =
+            |call| async move { Ok(without(json!(dispatcher.critique(&request, &call).await?), "agents")) };
+        let job = self.jobs.start(json!(["critique", params]), asking.subagents.unwrap_or(true), work)?;
+        self.wait(&job, &asking.patience, context).await
+    }
+
+    async fn start_gate_review(&self, params: ReviewParams, context: &Context) -> Result<Value> {
+        let (asking, dispatcher) = (&params.asking, self.dispatcher.clone());
+        let handover = params.handover.as_ref().map(|envelope| json!(envelope).to_string());
+        let request = StageRequest { handover, ..self.stage_request(&asking.stage, asking.fresh)? };
+        let work = |call| async move {
+            Ok(without(json!(dispatcher.gate_review(&request, &call).await?), "agents"))
+        };
+        let job = self.jobs.start(json!(["gate_review", params]), asking.subagents.unwrap_or(true), work)?;
+        self.wait(&job, &asking.patience, context).await
+    }
+
+    fn take_step(&self, GateParams { action, stage, authorizer }: GateParams) -> Result<Value> {
+        let step = match action {
+            Action::Status => GateStep::Status,
+            Action::Advance => GateStep::Advance,
+            Action::Skip => GateStep::Skip(authorizer),
+            Action::Stop => GateStep::Stop(authorizer),
+            Action::Unblock => GateStep::Unblock(authorizer),
+            Action::Restore => GateStep::Restore,
+        };
+        let mut ledger = blocking(|| self.dispatcher.gate_step(&self.stage_request(&stage, false)?, &step))?;
+        // The caller's context is dear, and it needs old returns only to show the user what blocks.
+        let blocker = ledger.blocker().map(|row| row.name.clone());
+        let others = ledger.stages.iter_mut().filter(|row| Some(&row.name) != blocker.as_ref());
+        others.for_each(|row| row.returns.clear());
+        Ok(without(json!(ledger), "seal"))
+    }
+}
+
+fn without(mut result: Value, key: &str) -> Value {
+    result.as_object_mut().map(|keys| keys.shift_remove(key));
+    result
+}

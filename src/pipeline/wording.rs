@@ -1,0 +1,21 @@
+//! Compares what a model wrote with what it was asked, whatever its case and punctuation.
+
+/// The letters and digits of `text` in lower case, with one space between words.
+pub fn words(text: &str) -> String {
+    let lower = text.to_lowercase();
+    lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// Signs inside an item count, as `x > 1` is not `x < 1`.
+pub fn is_same_item(a: &str, b: &str) -> bool {
+    let plain = |item: &str| {
+        let bare = item.to_lowercase().replace(['`', '"', '\'', '’', '*'], "");
+        crate::base::text::one_line(&bare).trim_end_matches('.').to_owned()
+    };
+    plain(a) == plain(b)
+}
+
+/// Whether `text` only fills a field that had to be there.
+pub fn is_filler(text: &str) -> bool {
+    matches!(words(text).as_str(), "" | "n a" | "na" | "none" | "null" | "tbd" | "todo" | "unknown")
+}

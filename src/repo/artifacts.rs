@@ -1,0 +1,74 @@
+//! What a pipeline's stages need of a repository: their files by id, and the commits that made them.
+
+use anyhow::Result;
+
+use super::select::Patterns;
+use super::store::{self, Scratch};
+use super::{LIMIT_BYTES, Repo, Snapshot, git};
+
+/// A regular file of a snapshot.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listed {
+    pub path: String,
+    /// The same content always gives the same id.
+    pub id: String,
+    pub size: usize,
+}
+
+impl Listed {
+    /// A video, say, may be an artifact and still be too large to read.
+    pub fn is_readable(&self) -> bool {
+        self.size <= LIMIT_BYTES
+    }
+}
+
+impl Snapshot {
+    /// For each path, directory or glob, the regular files that match it.
+    pub fn matches(&self, patterns: &[String]) -> Result<Vec<Vec<Listed>>> {
+        let listing = store::git(&self.store).args(["ls-tree", "-r", "-l", "-z", &self.tree]).run()?;
+        let file = |entry: &[u8]| {
+            let entry = git::lossy(entry);
+            let (about, path) = entry.split_once('\t')?;
+            let [mode, _, id, size] = about.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+            let size = size.parse().ok().filter(|_| mode.starts_with("100"))?;
+            Some(Listed { path: path.into(), id: id.into(), size })
+        };
+        let files: Vec<_> = git::fields(&listing).filter_map(file).collect();
+        let matching = |pattern| {
+            let pattern = Patterns::new(&[pattern])?;
+            Ok(files.iter().filter(|file| pattern.admit(&file.path)).cloned().collect())
+        };
+        patterns.iter().map(matching).collect()
+    }
+
+    /// Whether anything stands at `path`.
+    pub fn has(&self, path: &str) -> Result<bool> {
+        self.with_objects(|objects| Ok(objects.entry(&self.tree, path)?.is_some()))
+    }
+
+    /// This snapshot, where edits to `paths` enter a checkout's patch even if those files were carried.
+    pub fn with_editable(&self, paths: &[String]) -> Result<Self> {
+        let Some(carried) = &self.carried else { return Ok(self.clone()) };
+        let scratch = Scratch::new(&self.store)?;
+        scratch.read_tree(carried)?;
+        scratch.remove_entries(paths.iter().map(String::as_bytes))?;
+        Ok(Self { carried: Some(scratch.write_tree()?), ..self.clone() })
+    }
+}
+
+impl Repo {
+    /// The newest `most` commits of `head` that `since` lacks, each with the files that it touched.
+    pub fn commits(&self, head: &str, since: Option<&str>, most: usize) -> Result<Vec<String>> {
+        // A ledger may come from another machine, with a commit that is not here, or with no commit at all.
+        let since = since.and_then(|commit| self.resolve(commit).ok()).map(|commit| format!("^{commit}"));
+        let log =
+            ["log", "--no-show-signature", "--no-renames", "--no-color", "--name-only", "--format=%x00%h %s"];
+        let listed =
+            self.git().args(log).args([&format!("-{most}"), head]).args(since).args(["--"]).text()?;
+        let line = |commit: &str| {
+            let (title, files) = commit.split_once('\n').unwrap_or((commit, ""));
+            crate::base::text::head(&format!("{title} [{}]", files.trim().replace('\n', ", ")), 500)
+        };
+        Ok(listed.split('\0').skip(1).map(line).collect())
+    }
+}

@@ -1,0 +1,70 @@
+//! What the tests of `critique` and `gate` share.
+
+use std::path::Path;
+use std::process::Child;
+
+use serde_json::Value;
+
+use super::{Sandbox, wait_until};
+
+pub const PIPELINE: &str = ".assize/settings/pipeline.yaml";
+
+impl Sandbox {
+    /// A repository with a copy of a directory under `examples/`.
+    pub fn example(name: &str) -> Self {
+        let sandbox = Self::empty();
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name).join(".");
+        assert!(sandbox.command("cp").arg("-R").arg(source).arg(".").status().unwrap().success());
+        sandbox.scripted_config("");
+        sandbox
+    }
+
+    /// Starts assize, and returns once `agent` is at work. It answers after [`Sandbox::let_go`].
+    pub fn spawn_held(&self, args: &[&str], agent: &str, then: &str) -> Child {
+        let hold = "touch \"$SCRIPTS/held\"; until [ -e \"$SCRIPTS/go\" ] || [ ! -d \"$SCRIPTS\" ]; do sleep 0.05; done";
+        self.script(agent, &format!("{hold}\n{then}"));
+        let child = self.spawn(args);
+        wait_until("the agent is at work", || self.scripts.join("held").exists());
+        child
+    }
+
+    pub fn let_go(&self) {
+        super::put(&self.scripts.join("go"), "");
+    }
+
+    /// The runs that `assize status` lists.
+    pub fn open_runs(&self) -> Vec<Value> {
+        self.run(&["status", "--json"]).exits(0).json()["runs"].as_array().unwrap().clone()
+    }
+
+    /// Puts the journal as a crash just before the end of its latest run would have left it.
+    pub fn reopen_latest_run(&self) {
+        self.sql(
+            "UPDATE runs SET status = 'running', report = json_set(report, '$.status', 'running')
+             WHERE number = (SELECT max(number) FROM runs)",
+        );
+    }
+
+    pub fn sql(&self, statement: &str) {
+        let journal = rusqlite::Connection::open(self.state.join("journal.db")).unwrap();
+        assert_eq!(journal.execute(statement, []).unwrap(), 1);
+    }
+}
+
+/// Checks a value against one of the files in `schemas/`, and hands it on.
+#[track_caller]
+pub fn conforming(schema: &str, value: Value) -> Value {
+    let path = format!("{}/schemas/{schema}.schema.json", env!("CARGO_MANIFEST_DIR"));
+    let schema = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    if let Err(error) = jsonschema::validate(&schema, &value) {
+        panic!("{error} at {} in {value:#}", error.instance_path());
+    }
+    value
+}
+
+/// One key of each entry of a list, as text.
+#[track_caller]
+pub fn column(list: &Value, key: &str) -> Vec<String> {
+    let cell = |entry: &Value| entry[key].as_str().map_or_else(|| entry[key].to_string(), String::from);
+    list.as_array().unwrap().iter().map(cell).collect()
+}
