@@ -5,6 +5,11 @@ const SHORTEST: usize = 8;
 
 const SUFFIXES: [&str; 6] = ["API_KEY", "ACCESS_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_PRIVATE_KEY"];
 
+/// A development password such as `postgres` is also a word of the code under review.
+fn is_word(value: &str) -> bool {
+    value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
 /// The secret values that this process knows.
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
@@ -17,7 +22,7 @@ impl Secrets {
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Self::default().with(
             variables
-                .filter(|(name, _)| names.contains(&name.as_str()) || Self::is_secret_name(name))
+                .filter(|(name, value)| names.contains(&name.as_str()) || (Self::is_secret_name(name) && !is_word(value)))
                 .map(|(_, value)| value),
         )
     }

@@ -90,7 +90,9 @@ impl Brief {
                 (overhead + SMALLEST_SHARD_BYTES) * 10 / 27 + 10
             );
         }
-        let shards = shards::split(&reviewed, diff_room);
+        // Every shard repeats the panel, so a change that nearly fits may take some of the tools' room.
+        let whole = shards::split(&reviewed, (room / 3 * 4).saturating_sub(overhead).max(diff_room));
+        let shards = if whole.len() > 1 { drop(whole); shards::split(&reviewed, diff_room) } else { whole };
         let part = if shards.len() > 1 {
             "This is one part of a larger change. Others review the rest."
         } else {
@@ -164,7 +166,7 @@ impl Brief {
     /// The inspectors' shared prompt, if there is only one and `own` bytes more still fit in `room`.
     fn whole_change(&self, own: usize, room: usize) -> Option<Arc<str>> {
         match &self.shared[..] {
-            [only] if only.len() + own <= room / 4 * 5 => Some(only.clone()),
+            [only] if only.len() + own <= room / 5 * 7 => Some(only.clone()),
             _ => None,
         }
     }

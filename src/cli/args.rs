@@ -182,6 +182,8 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Print the manual page
+    Man,
     /// Print completions for a shell
     Completions {
         /// The shell

@@ -8,6 +8,7 @@ mod dry_run;
 mod gate;
 mod lead;
 mod look;
+mod manual;
 mod review;
 mod schema;
 mod stats;
@@ -163,7 +164,8 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Trust { revoke, config } => upkeep::trust(app, revoke, config),
         Command::Reset => upkeep::reset(app),
         Command::Gc { older_than, output } => upkeep::gc(older_than, output.json).await,
-        Command::Completions { shell } => upkeep::completions(shell),
+        Command::Man => manual::man(),
+        Command::Completions { shell } => manual::completions(shell),
     }
 }
 

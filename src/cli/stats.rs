@@ -10,6 +10,7 @@ use crate::base::text;
 use crate::dispatch::Dispatcher;
 use crate::findings::{Decision, Issue, Resolution};
 use crate::levels::Usage;
+use crate::pipeline::review::whole_name;
 use crate::pipeline::{AgentReport, AttemptReport, Outcome, Report, Stage};
 use crate::store::RunFilter;
 
@@ -102,7 +103,7 @@ impl Stats {
         if agent.stage == Stage::Inspectors {
             // Shards count as one inspector. So do the dynamic ones, whose names last for one run.
             const DYNAMIC: &str = "inspector-dynamic";
-            let name = agent.name.split('.').next().filter(|name| !name.starts_with(&format!("{DYNAMIC}-")));
+            let name = Some(whole_name(&agent.name)).filter(|name| !name.starts_with(&format!("{DYNAMIC}-")));
             let inspector = name.unwrap_or(DYNAMIC).to_owned();
             add(self.inspectors.entry(InspectorKey { inspector }).or_insert(Tally::EMPTY));
         }

@@ -1,12 +1,10 @@
-//! `init`, `trust`, `reset`, `cancel`, `gc` and `completions`.
+//! `init`, `trust`, `reset`, `cancel` and `gc`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::CommandFactory;
 use serde_json::json;
 
-use super::args::Cli;
 use super::{App, Exit, print, print_either};
 use crate::base::{now, refuse, text};
 use crate::dispatch::Dispatcher;
@@ -100,10 +98,4 @@ pub async fn gc(days: u32, json: bool) -> Result<Exit> {
         )
     })?;
     Ok(Exit::Fine)
-}
-
-pub fn completions(shell: clap_complete::Shell) -> Result<Exit> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "assize", &mut script);
-    print(&String::from_utf8_lossy(&script)).map(|()| Exit::Fine)
 }

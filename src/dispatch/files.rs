@@ -10,16 +10,11 @@ use super::Dispatcher;
 use crate::base::{disk, yaml};
 use crate::brief::Brief;
 use crate::findings::answer::Inspection;
-use crate::pipeline::review::{Duty, Seat};
+use crate::pipeline::review::{Duty, Seat, whole_name};
 use crate::pipeline::{Outcome, Panel, Stage, Task};
 
 /// The largest log that is copied into a batch.
 const MOST_LOG_BYTES: u64 = 64 << 20;
-
-/// An agent's name without the number of its shard.
-fn whole_name(agent: &str) -> &str {
-    agent.split('.').next().unwrap_or(agent)
-}
 
 pub fn write_shared_prompts(dir: &Path, brief: &Brief) -> Result<()> {
     for (number, shared) in (1..).zip(&brief.shared) {

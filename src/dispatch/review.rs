@@ -253,13 +253,15 @@ impl Dispatcher {
             files::write_failure_logs(&dir, self, &id, &run.panel)?;
             review.conclude(&run.panel, report);
             code.check()?;
-            report.warnings.extend(run.panel.weaker_levels(&run.rules));
+            report.warnings.extend(run.panel.weaker_levels(&run.rules).into_iter().chain(run.crowded_answers()));
             if let Err(error) = sticky::keep(&self.store, &setup, &report.role, &run.rules, &run.panel) {
                 report.warn(format!("{error:#}"));
             }
             report.duration_ms = (now() - report.started_at_ms).max(0).unsigned_abs();
             // Excerpts come from the snapshot, which may hold a key.
-            *report = serde_json::from_str(&setup.secrets.redact(&serde_json::to_string(report)?))?;
+            for code in report.docket.issues.iter_mut().filter_map(|issue| issue.cited.code.as_mut()) {
+                code.text = setup.secrets.redact(&code.text);
+            }
             project::write_auditor_verdict(&dir, report)?;
             pin.concluded = true;
             record.pin = json!(pin);

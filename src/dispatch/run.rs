@@ -17,12 +17,12 @@ use super::slots::{self, Slot, Slots};
 use super::{Call, Dispatcher, Engines, Setup, blocking};
 use crate::base::secrets::Secrets;
 use crate::base::{Millis, fingerprint, now, text};
-use crate::engine::{Assignment, Budget, Progress, Reply};
+use crate::engine::{Assignment, Budget, Progress, Reply, http};
 use crate::launch::{Attempt, Site, SiteOptions};
 use crate::levels::{Availability, Cause, Failure, Level};
 use crate::observe::RunSpans;
 use crate::pipeline::{
-    Ask, CachedAnswer, Ending, Event, Finished, Mode, Panel, Proposal, Rules, Started, Task, World,
+    Ask, CachedAnswer, Ending, Event, Finished, Mode, Panel, Proposal, Rules, Stage, Started, Task, World,
     read_answer,
 };
 use crate::repo::Snapshot;
@@ -358,6 +358,18 @@ impl Run {
         let path = self.dispatcher.log_path(&self.id, &started.agent, started.attempt);
         std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
         Ok(std::fs::write(path, self.secrets.redact(&log))?)
+    }
+
+    /// Warnings for the inspectors that filled a list which their engine's short replies had bounded.
+    pub fn crowded_answers(&self) -> impl Iterator<Item = String> {
+        self.panel.agents().filter(|agent| agent.ask.stage == Stage::Inspectors).filter_map(|agent| {
+            let (task, _) = self.tasks.get(&agent.ask.agent)?;
+            let engine = self.engines.engine(&agent.current().last()?.started.level);
+            let most = http::most_issues(&engine, task.schema.as_deref()?)?;
+            (agent.answer()?["issues"].as_array()?.len() as u64 == most).then(|| {
+                format!("{} may have had more to report: its engine's max_output_tokens leaves room for {}", task.agent, text::count(most as usize, "finding"))
+            })
+        })
     }
 
     /// Waits for the attempts that a cancellation is stopping, and frees all that the run took.

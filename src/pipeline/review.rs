@@ -92,6 +92,11 @@ impl Reported {
     }
 }
 
+/// An agent's name without the number of its shard.
+pub fn whole_name(agent: &str) -> &str {
+    agent.split('.').next().unwrap_or(agent)
+}
+
 /// `name`, or `name.K` where there are several of its kind.
 fn part_name(name: &str, index: usize, parts: usize) -> String {
     if parts > 1 { format!("{name}.{}", index + 1) } else { name.to_owned() }

@@ -12,6 +12,7 @@ use super::Scope;
 use super::document::{Document, Node, Step};
 use crate::base;
 use crate::findings::{Counts, Pending, Resolution};
+use crate::pipeline::review::whole_name;
 use crate::pipeline::{AgentReport, Outcome, Report, Stage};
 
 const BATCHES: &str = "batches";
@@ -170,7 +171,7 @@ fn update(file: &mut Document, path: &[Step], mut entry: Map<String, Value>) -> 
 fn entry(report: &Report, version: Option<&str>) -> Map<String, Value> {
     let docket = &report.docket;
     let inspectors: HashSet<_> =
-        of_stage(report, Stage::Inspectors).filter_map(|agent| agent.name.split('.').next()).collect();
+        of_stage(report, Stage::Inspectors).map(|agent| whole_name(&agent.name)).collect();
     let dynamic = inspectors.iter().filter(|name| name.starts_with("inspector-dynamic-")).count();
     let fixed_by_lead = docket.issues.iter().any(|issue| issue.resolution == Some(Resolution::Fixed));
     let fields = [

@@ -11,6 +11,7 @@ use super::document::{Document, Node, Step};
 use super::home::template;
 use crate::base::{self, text};
 use crate::findings::Issue;
+use crate::pipeline::review::whole_name;
 use crate::pipeline::Report;
 
 const ISSUES: &str = "session/issues.yaml";
@@ -32,7 +33,7 @@ impl Home {
             for escalation in &report.escalations {
                 let failure = text::name_of(&escalation.failure_type);
                 let summary =
-                    format!("Runtime escalation: {} {failure} at {}", escalation.agent, escalation.from);
+                    format!("Runtime escalation: {} {failure} at {}", whole_name(&escalation.agent), escalation.from);
                 let covers = |entry: &Node| {
                     entry.field("summary") == Some(&summary)
                         && (!is_closed(entry) || entry.field("source") == Some(&source))

@@ -47,7 +47,7 @@ fn two_thousand_files_and_ten_megabytes_are_all_read_at_a_small_context() {
 fn a_shard_that_nobody_read_is_listed_and_the_auditors_input_is_split() {
     let sandbox = Sandbox::new();
     with_context(&sandbox, 8_000, "{}");
-    sandbox.write("src/z.py", "a long line of code that fills a shard\n".repeat(400));
+    sandbox.write("src/z.py", "a long line of code that fills a shard\n".repeat(500));
     sandbox
         .answer("briefer", json!({"dynamic": [{"slug": "mean", "prompt": "look", "files": ["src/a.py"]}]}));
     sandbox

@@ -131,13 +131,6 @@ fn processes(sandbox: &Sandbox) -> Vec<i32> {
     pids.filter(|pid| mentions(pid, "environ") || mentions(pid, "cmdline")).collect()
 }
 
-fn files_below(dir: &std::path::Path) -> Vec<String> {
-    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries
-        .flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path.display().to_string()] })
-        .collect()
-}
-
 fn eventful_sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.answer("briefer", json!({"dynamic": [{"slug": "deep", "prompt": "look"}]}));
@@ -194,11 +187,11 @@ fn killed_at_random_moments_it_gives_the_same_verdict_and_pays_once() {
         let files = [sandbox.repo.join(".assize"), sandbox.state.clone(), sandbox.root.join("tmp")]
             .map(|dir| files_below(&dir))
             .concat();
-        let is_litter = |file: &&String| {
-            let inside = &file[sandbox.root.as_os_str().len()..];
+        let is_litter = |file: &&std::path::PathBuf| {
+            let inside = file.strip_prefix(&sandbox.root).unwrap().to_string_lossy();
             ["tmp", "/active/", "/site/", "/scratch/", ".lock"].iter().any(|mark| inside.contains(mark))
         };
-        assert_eq!(files.iter().filter(is_litter).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(files.iter().find(is_litter), None);
     }
 }
 

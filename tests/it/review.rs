@@ -93,6 +93,7 @@ fn the_prompt_holds_the_rules_and_no_secret() {
     sandbox.commit("rules");
     sandbox.write("src/a.py", "key = 'sk-a-real-looking-key'\n");
     sandbox.set_env("VENDOR_API_KEY", "sk-a-real-looking-key");
+    sandbox.set_env("DB_PASSWORD", "repository");
     sandbox.scripted_config("deny_patterns: [git push -f]\n");
     sandbox.reports(
         "inspector-flow",
@@ -100,7 +101,7 @@ fn the_prompt_holds_the_rules_and_no_secret() {
     );
     assert_lacks(sandbox.review(0), "sk-a-real");
     let prompt = sandbox.prompt("inspector-flow");
-    for part in ["````\nNever divide.", "Means are floats.", "git push -f", "1 +key = '[redacted]'"] {
+    for part in ["````\nNever divide.", "Means are floats.", "git push -f", "git repository", "1 +key = '[redacted]'"] {
         assert_has(&prompt, part);
     }
     assert_lacks(prompt, "Not near");

@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::config::{Engine, Kind};
+
 /// A reply with more room than this holds any sane answer, and its schema stays as it is.
 const ROOMY_TOKENS: u64 = 8_192;
 /// Prose and code take three to four characters a token, which leaves a margin for digits.
@@ -23,6 +25,12 @@ pub fn fitted(schema: &Value, tokens: u64) -> Value {
     };
     let fits = |(_, longest): &(Value, u64)| *longest <= tokens * CHARS_PER_TOKEN;
     (2..=MOST_ITEMS).rev().map(with).find(fits).unwrap_or_else(|| with(1)).0
+}
+
+/// How many issues an answer on `engine` can hold, where its schema is bounded.
+pub fn most_issues(engine: &Engine, schema: &Value) -> Option<u64> {
+    let tokens = engine.max_output_tokens.filter(|_| engine.kind == Some(Kind::Openai))?;
+    fitted(schema, tokens)["properties"]["issues"]["maxItems"].as_u64()
 }
 
 /// Bounds each list and text that has no bound yet, and returns the length of the longest answer.

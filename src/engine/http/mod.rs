@@ -20,6 +20,7 @@ mod warm;
 mod wire;
 mod workspace;
 
+pub use fit::most_issues;
 pub use client::{client, install_tls, socket_client};
 
 use std::path::PathBuf;

@@ -1,0 +1,124 @@
+//! Keeps the manual and the map of the code true.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn read(path: impl AsRef<Path>) -> String {
+    fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
+}
+
+fn pages() -> Vec<PathBuf> {
+    let docs = files_below(&Path::new(ROOT).join("docs")).into_iter().filter(|path| path.extension().is_some_and(|e| e == "md"));
+    docs.chain([Path::new(ROOT).join("README.md")]).collect()
+}
+
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let opening = format!("{language}\n");
+    page.split("\n```").filter_map(|block| block.strip_prefix(&opening)).map(String::from).collect()
+}
+
+/// Runs each `$ assize` line of a page's first console block, and looks for the lines shown below it.
+fn replay(sandbox: &Sandbox, page: &str) {
+    let transcript = format!("\n{}", blocks(&read(page), "console").remove(0));
+    for step in transcript.split("\n$ assize ").skip(1) {
+        let (command, shown) = step.split_once('\n').unwrap();
+        let args = shlex::split(command).unwrap();
+        let printed = sandbox.run(&args.iter().map(String::as_str).collect::<Vec<_>>());
+        let seconds = Regex::new(r"[\d.]+ s\b").unwrap();
+        let printed = seconds.replace_all(&format!("{}{}", printed.stderr, printed.stdout), "").into_owned();
+        shown.lines().for_each(|line| assert_has(&printed, &seconds.replace_all(line, "")));
+    }
+}
+
+#[test]
+fn the_readme_shows_what_a_review_prints() {
+    let sandbox = Sandbox::new();
+    sandbox.reports("inspector-flow", &[finding("F1", "H")]);
+    replay(&sandbox, "README.md");
+}
+
+#[test]
+fn the_walk_through_of_decisions_runs_as_shown() {
+    let sandbox = Sandbox::new();
+    sandbox.reports("inspector-flow", &[finding("F1", "C"), finding("F2", "M"), finding("F3", "L")]);
+    sandbox.script("fixer", "echo fixed >src/a.py");
+    replay(&sandbox, "docs/deciding.md");
+}
+
+#[test]
+fn every_sample_of_settings_is_accepted() {
+    let sandbox = Sandbox::new();
+    let schema = sandbox.run(&["schema", "engines"]).exits(0).json();
+    let mut checked = 0;
+    for page in pages() {
+        for sample in blocks(&read(&page), "yaml").iter().flat_map(|block| block.split("\n---\n")) {
+            let parsed: Value = serde_saphyr::from_str(sample).unwrap_or_else(|error| panic!("{}: {error}", page.display()));
+            if parsed.as_object().is_some_and(|keys| keys.keys().any(|key| schema["properties"][key] != json!(null))) {
+                // `trust` reads the settings and contacts none of the addresses in them.
+                sandbox.write(".assize/settings/engines.yaml", sample);
+                sandbox.run(&["trust"]).exits(0);
+                assert!(jsonschema::is_valid(&schema, &parsed), "{}: {sample}", page.display());
+                sandbox.run(&["trust", "--revoke"]).exits(0);
+                assert_lacks(format!("{:?}", sandbox.run(&["review", "--dry-run"])), "unknown key");
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 5);
+}
+
+#[test]
+fn every_link_leads_somewhere_and_every_page_is_listed() {
+    let link = Regex::new(r"\]\(([^)#:]*)(?:#([\w-]+))?\)").unwrap();
+    for page in pages() {
+        for found in link.captures_iter(&read(&page)) {
+            let target = if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
+            assert!(target.exists(), "{}: {}", page.display(), &found[0]);
+            if let Some(anchor) = found.get(2) {
+                let slug = |line: &str| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', '.', ',', '\''], "");
+                assert!(read(&target).lines().any(|line| line.starts_with('#') && slug(line) == anchor.as_str()), "{}: {}", page.display(), &found[0]);
+            }
+        }
+        if let Ok(name) = page.strip_prefix(Path::new(ROOT).join("docs")) {
+            assert_has(read("README.md"), &format!("(docs/{})", name.display()));
+        }
+    }
+}
+
+#[test]
+fn a_module_imports_only_those_above_it_and_the_core_does_no_io() {
+    let main = read("src/main.rs");
+    let order: Vec<_> = main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
+    let import = Regex::new(r"\bcrate::(\w+)").unwrap();
+    for (position, module) in order.iter().enumerate() {
+        assert_has(read("docs/architecture.md"), &format!("`{module}`"));
+        for file in files_below(&Path::new(ROOT).join("src").join(module)).iter().filter(|f| f.extension().is_some_and(|e| e == "rs")) {
+            let source = read(file);
+            assert!(source.starts_with("//! "), "{} does not open with its purpose", file.display());
+            for found in import.captures_iter(&source) {
+                assert!(order[..=position].contains(&&found[1]), "{} imports {}", file.display(), &found[1]);
+            }
+            if ["findings", "levels", "pipeline"].contains(module) {
+                ["std::fs", "tokio::", "std::process", "disk::", "base::now"].into_iter().for_each(|io| assert_lacks(&source, io));
+            }
+        }
+    }
+}
+
+#[test]
+fn completions_and_the_man_page_know_the_flags() {
+    let sandbox = Sandbox::empty();
+    for shell in ["bash", "zsh", "fish"] {
+        assert_has(sandbox.run(&["completions", shell]).exits(0).stdout, "since-last");
+    }
+    let page = sandbox.run(&["man"]).exits(0).stdout;
+    assert_has(&page, ".SH \"ASSIZE REVIEW\"");
+    assert_has(page, r"since\-last");
+}
