@@ -22,7 +22,9 @@ impl Secrets {
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Self::default().with(
             variables
-                .filter(|(name, value)| names.contains(&name.as_str()) || (Self::is_secret_name(name) && !is_word(value)))
+                .filter(|(name, value)| {
+                    names.contains(&name.as_str()) || (Self::is_secret_name(name) && !is_word(value))
+                })
                 .map(|(_, value)| value),
         )
     }

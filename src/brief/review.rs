@@ -92,7 +92,12 @@ impl Brief {
         }
         // Every shard repeats the panel, so a change that nearly fits may take some of the tools' room.
         let whole = shards::split(&reviewed, (room / 3 * 4).saturating_sub(overhead).max(diff_room));
-        let shards = if whole.len() > 1 { drop(whole); shards::split(&reviewed, diff_room) } else { whole };
+        let shards = if whole.len() > 1 {
+            drop(whole);
+            shards::split(&reviewed, diff_room)
+        } else {
+            whole
+        };
         let part = if shards.len() > 1 {
             "This is one part of a larger change. Others review the rest."
         } else {

@@ -38,7 +38,9 @@ pub fn man() -> Result<Exit> {
         man.render_synopsis_section(&mut section)?;
         man.render_description_section(&mut section)?;
         man.render_options_section(&mut section)?;
-        page.extend(format!(".SH \"{name}\"\n{}", String::from_utf8_lossy(&section).replace(".SH ", ".SS ")).bytes());
+        page.extend(
+            format!(".SH \"{name}\"\n{}", String::from_utf8_lossy(&section).replace(".SH ", ".SS ")).bytes(),
+        );
     }
     print(&String::from_utf8_lossy(&page)).map(|()| Exit::Fine)
 }
@@ -55,14 +57,22 @@ mod tests {
     fn the_command_reference_is_current() {
         let mut page = "# Commands\n\nThis page is what `--help` prints. `ASSIZE_BLESS=1 scripts/test reference` writes it anew.\n".to_owned();
         for mut command in commands(&built()) {
-            let help: String = command.render_help().to_string().lines().map(|line| format!("{}\n", line.trim_end())).collect();
+            let help: String = command
+                .render_help()
+                .to_string()
+                .lines()
+                .map(|line| format!("{}\n", line.trim_end()))
+                .collect();
             page += &format!("\n## {}\n\n```text\n{help}```\n", command.get_bin_name().unwrap());
         }
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/commands.md");
         if std::env::var_os("ASSIZE_BLESS").is_some() {
             std::fs::write(&path, &page).unwrap();
         }
-        assert!(std::fs::read_to_string(path).unwrap() == page, "docs/commands.md is stale; its first lines say how to write it");
+        assert!(
+            std::fs::read_to_string(path).unwrap() == page,
+            "docs/commands.md is stale; its first lines say how to write it"
+        );
     }
 
     #[test]
@@ -72,9 +82,18 @@ mod tests {
         let mut checked = 0;
         for page in pages.chain([root.join("README.md")]).filter(|path| path.is_file()) {
             let text = std::fs::read_to_string(&page).unwrap().replace("\\\n", " ");
-            let blocks = text.split("\n```").filter(|block| block.starts_with("sh\n") || block.starts_with("console\n"));
-            for line in blocks.flat_map(str::lines).map(|line| line.trim_start_matches("$ ")).filter(|line| line.starts_with("assize ")) {
-                let words = shlex::split(line).unwrap().into_iter().take_while(|word| !word.starts_with(['|', '>', '&']));
+            let blocks = text
+                .split("\n```")
+                .filter(|block| block.starts_with("sh\n") || block.starts_with("console\n"));
+            for line in blocks
+                .flat_map(str::lines)
+                .map(|line| line.trim_start_matches("$ "))
+                .filter(|line| line.starts_with("assize "))
+            {
+                let words = shlex::split(line)
+                    .unwrap()
+                    .into_iter()
+                    .take_while(|word| !word.starts_with(['|', '>', '&']));
                 if let Err(error) = Cli::try_parse_from(words) {
                     panic!("{}: {line}\n{error}", page.display());
                 }

@@ -253,7 +253,9 @@ impl Dispatcher {
             files::write_failure_logs(&dir, self, &id, &run.panel)?;
             review.conclude(&run.panel, report);
             code.check()?;
-            report.warnings.extend(run.panel.weaker_levels(&run.rules).into_iter().chain(run.crowded_answers()));
+            report
+                .warnings
+                .extend(run.panel.weaker_levels(&run.rules).into_iter().chain(run.crowded_answers()));
             if let Err(error) = sticky::keep(&self.store, &setup, &report.role, &run.rules, &run.panel) {
                 report.warn(format!("{error:#}"));
             }

@@ -367,7 +367,11 @@ impl Run {
             let engine = self.engines.engine(&agent.current().last()?.started.level);
             let most = http::most_issues(&engine, task.schema.as_deref()?)?;
             (agent.answer()?["issues"].as_array()?.len() as u64 == most).then(|| {
-                format!("{} may have had more to report: its engine's max_output_tokens leaves room for {}", task.agent, text::count(most as usize, "finding"))
+                format!(
+                    "{} may have had more to report: its engine's max_output_tokens leaves room for {}",
+                    task.agent,
+                    text::count(most as usize, "finding")
+                )
             })
         })
     }

@@ -11,8 +11,8 @@ use super::document::{Document, Node, Step};
 use super::home::template;
 use crate::base::{self, text};
 use crate::findings::Issue;
-use crate::pipeline::review::whole_name;
 use crate::pipeline::Report;
+use crate::pipeline::review::whole_name;
 
 const ISSUES: &str = "session/issues.yaml";
 const ARCHIVES: &str = "session/issues";
@@ -32,8 +32,11 @@ impl Home {
         self.edit(ISSUES, template!("issues.yaml"), |issues| {
             for escalation in &report.escalations {
                 let failure = text::name_of(&escalation.failure_type);
-                let summary =
-                    format!("Runtime escalation: {} {failure} at {}", whole_name(&escalation.agent), escalation.from);
+                let summary = format!(
+                    "Runtime escalation: {} {failure} at {}",
+                    whole_name(&escalation.agent),
+                    escalation.from
+                );
                 let covers = |entry: &Node| {
                     entry.field("summary") == Some(&summary)
                         && (!is_closed(entry) || entry.field("source") == Some(&source))

@@ -312,3 +312,19 @@ fn seven_inspectors_share_one_prefix() {
         assert!(prefix(request)["text"].as_str().unwrap().len() * 10 >= request.prompt().len() * 9);
     }
 }
+
+#[test]
+fn an_inspector_that_fills_a_bounded_answer_is_warned_of() {
+    let mock = Mock::start(|request| match request.agent() {
+        "inspector-flow" => Step::text(json!({"issues": [finding("F1", "L")]})),
+        _ => request.plain_answer(),
+    });
+    let sandbox = Sandbox::new();
+    let engine = json!({"kind": "openai", "base_url": mock.url, "max_output_tokens": 500});
+    sandbox.config(
+        &json!({"engines": {"small": engine}, "levels": {"L1": {"engine": "small", "model": "m"}}})
+            .to_string(),
+    );
+    let warning = "inspector-flow may have had more to report: its engine's max_output_tokens leaves room for 1 finding";
+    assert_eq!(sandbox.review(0)["warnings"], json!([warning]));
+}

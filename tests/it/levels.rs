@@ -146,3 +146,16 @@ fn max_parallel_bounds_the_attempts_on_an_engine() {
     sandbox.script("any", r#"mkdir "$SCRIPTS/only-one"; sleep 0.05; rm -r "$SCRIPTS/only-one""#);
     assert_eq!(sandbox.review(0)["status"], "completed");
 }
+
+#[test]
+fn a_missing_file_is_not_taken_for_a_network_error_and_retried() {
+    let sandbox = Sandbox::new();
+    sandbox.script("inspector-flow@L1", "echo 'FileNotFoundError: a.txt' >&2; exit 1");
+    sandbox.script("inspector-compliance@L1", "echo 'getaddrinfo ENOTFOUND api' >&2; exit 1");
+    let report = sandbox.review(0);
+    assert_eq!(attempts(&report, "inspector-flow"), ["L1 ENGINE_FAILURE", "L3 ok"]);
+    assert_eq!(
+        attempts(&report, "inspector-compliance"),
+        ["L1 ENGINE_FAILURE", "L1 ENGINE_FAILURE", "L3 ok"]
+    );
+}

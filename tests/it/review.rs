@@ -101,7 +101,9 @@ fn the_prompt_holds_the_rules_and_no_secret() {
     );
     assert_lacks(sandbox.review(0), "sk-a-real");
     let prompt = sandbox.prompt("inspector-flow");
-    for part in ["````\nNever divide.", "Means are floats.", "git push -f", "git repository", "1 +key = '[redacted]'"] {
+    for part in
+        ["````\nNever divide.", "Means are floats.", "git push -f", "git repository", "1 +key = '[redacted]'"]
+    {
         assert_has(&prompt, part);
     }
     assert_lacks(prompt, "Not near");

@@ -20,8 +20,8 @@ mod warm;
 mod wire;
 mod workspace;
 
-pub use fit::most_issues;
 pub use client::{client, install_tls, socket_client};
+pub use fit::most_issues;
 
 use std::path::PathBuf;
 use std::sync::Arc;

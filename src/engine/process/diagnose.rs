@@ -47,7 +47,7 @@ const PHRASES: [(Cause, &str); 11] = [
         Cause::Connection,
         "connection refused|connection reset|connection failed|connection error|unable to connect|\
          stream disconnected|fetch failed|network error|error: terminated|error sending request|timed out|\
-         econnrefused|econnreset| enotfound|etimedout|could not resolve host",
+         econnrefused|econnreset|getaddrinfo|etimedout|could not resolve host",
     ),
     (
         Cause::Launch,
