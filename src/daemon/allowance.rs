@@ -91,3 +91,51 @@ impl Daemon {
         Ok(Spending { daemon: self, run: run.to_owned() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Need;
+    use crate::levels::Level;
+    use crate::pipeline::{Ending, Event, Finished, Mode};
+
+    const LIMITS: DailyBudget = DailyBudget { max_tokens: Some(100), max_cost: None };
+
+    fn spend(store: &Store, run: &str, input_tokens: u64) {
+        let (usage, ending) = (Usage { input_tokens, ..Usage::FREE }, Ending::Answered(true.into()));
+        let finished = Finished { agent: "a".into(), attempt: 1, mode: Mode::Api, at: 0, usage, ending };
+        store.commit(run, None, &[Event::AttemptFinished(finished)]).unwrap();
+    }
+
+    async fn affords(allowance: &Allowance, input: u64) -> bool {
+        let need = Need { input, output: 0, least_output: 0 };
+        let reserved = allowance.budget.as_ref().unwrap().reserve(&Level::default(), need).await;
+        reserved.map(|reservation| reservation.settle(Usage::FREE)).is_ok()
+    }
+
+    #[tokio::test]
+    async fn each_attempt_counts_once_and_only_on_its_day() {
+        let dir = tempfile::tempdir().unwrap();
+        let (store, mut allowance) = (Store::open(dir.path()).unwrap(), Allowance::default());
+        spend(&store, "earlier", 30);
+        allowance.update(&store, LIMITS, 0).unwrap();
+        allowance.spenders.insert("own".into());
+        allowance.budget.as_ref().unwrap().charge(Usage { input_tokens: 20, ..Usage::FREE });
+        spend(&store, "own", 20);
+        spend(&store, "foreground", 10);
+        for _ in 0..2 {
+            allowance.update(&store, LIMITS, 0).unwrap();
+            assert!(affords(&allowance, 40).await && !affords(&allowance, 41).await);
+        }
+        allowance.update(&store, LIMITS, now() + 1).unwrap();
+        assert!(affords(&allowance, 100).await && allowance.used.tokens() == 0);
+    }
+
+    #[test]
+    fn a_day_begins_at_local_midnight_also_when_the_clocks_change() {
+        let at = |time: &str| time.parse::<Timestamp>().unwrap().as_millisecond();
+        let midnight = |time| midnight_before(at(time), TimeZone::get("Europe/Berlin").unwrap()).unwrap();
+        assert_eq!(midnight("2026-10-25T22:59Z"), at("2026-10-24T22:00Z"));
+        assert_eq!(midnight("2026-10-25T23:00Z"), at("2026-10-25T23:00Z"));
+    }
+}

@@ -9,7 +9,7 @@ pub type Lane = (PathBuf, String);
 #[derive(Default)]
 pub struct Turns {
     lanes: HashMap<Lane, Line>,
-    /// When each repository with a lane last had a turn.
+    /// When each repository last had a turn.
     served: HashMap<PathBuf, u64>,
     clock: u64,
     running: usize,

@@ -5,6 +5,8 @@ pub mod http;
 pub mod process;
 
 pub use budget::Budget;
+#[cfg(test)]
+pub use budget::Need;
 
 use std::sync::Arc;
 

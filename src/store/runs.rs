@@ -63,6 +63,15 @@ pub(super) fn append(
     events: &[Event],
 ) -> Result<Vec<Envelope>> {
     if let Some(RunRecord { report, request, pin }) = record {
+        // A queued run that another has overtaken gets the later batch, so it has to be the newer run.
+        if report.status == Status::Running {
+            transaction.execute(
+                "UPDATE runs SET number = (SELECT max(number) + 1 FROM runs)
+                 WHERE id = ? AND status = 'queued' AND EXISTS (SELECT 1 FROM runs AS later
+                     WHERE later.repo = runs.repo AND later.number > runs.number AND later.batch > 0)",
+                [run],
+            )?;
+        }
         transaction.execute(
             "INSERT INTO runs (id, repo, role, review_type, status, batch, request, pin, report)
                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)

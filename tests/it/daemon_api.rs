@@ -215,3 +215,52 @@ fn a_browser_signs_in_and_no_other_origin_can_use_its_cookie() {
     daemon.outcome(&submit(&own).run());
     assert_has(daemon.send("POST /sign-out", &[("Cookie", &cookie)], "").is(303).head, "Max-Age=0");
 }
+
+#[test]
+fn agents_do_not_get_the_token() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("ASSIZE_TOKEN", "a-token-of-the-test");
+    sandbox.script("briefer", "env >\"$SCRIPTS/env\"");
+    let daemon = sandbox.daemon(&[]);
+    daemon.outcome(&daemon.submit(&sandbox.repo));
+    let env = std::fs::read_to_string(sandbox.scripts.join("env")).unwrap();
+    assert_has(&env, "ASSIZE_AGENT=briefer");
+    assert_lacks(&env, &daemon.token);
+}
+
+#[test]
+fn schemathesis_finds_no_fault_against_the_spec() {
+    let sandbox = Sandbox::new();
+    sandbox.scripted_config(&format!("daemon: {{roots: [{}], max_queue: 3}}", json!(sandbox.repo)));
+    sandbox.reports("inspector-flow", &[finding("F1", "H")]);
+    let daemon = sandbox.daemon(&[]);
+    let run = daemon.post("/v1/runs", json!({"repo": sandbox.repo, "hold": true})).run();
+    daemon.outcome(&run);
+    let url = format!("http://{}/openapi.json", daemon.address);
+    let checks =
+        "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
+    let fuzz = |more: &[&str]| {
+        let mut command = sandbox.command(tool("venv/bin/schemathesis"));
+        command.current_dir(&sandbox.root).args([
+            "run",
+            &url,
+            "--checks",
+            checks,
+            "--no-color",
+            "--seed",
+            "1",
+        ]);
+        command.args(["--max-examples", "20", "--phases", "coverage,fuzzing", "--request-timeout", "120"]);
+        command.args(["--suppress-health-check", "all", "--max-redirects", "0"]);
+        let ran = Ran::from(
+            command.args(["-H", &format!("Authorization: {}", daemon.bearer())]).args(more).output().unwrap(),
+        );
+        assert_has(ran.exits(0).stdout, " passed");
+    };
+    fuzz(&[]);
+    // Made-up ids all end at 404, so the routes of a run are tried on a real one too.
+    put(&sandbox.root.join("schemathesis.toml"), format!("[parameters]\n\"path.id\" = \"{run}\"\n"));
+    fuzz(&["--include-path-regex", "id"]);
+    assert_eq!(daemon.run(&run)["dir"], ".assize/project/reviews/code/B1");
+    assert_lacks(daemon.log(), "ERROR");
+}

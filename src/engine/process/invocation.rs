@@ -129,6 +129,8 @@ impl Invocation {
 pub fn environment() -> Environment {
     let mut env: Environment = std::env::vars_os().collect();
     env.retain(|name, _| !GIT_LOCATIONS.iter().any(|location| name == location));
+    // It opens the daemon to the whole network, and no agent has a use for it.
+    env.remove(&OsString::from("ASSIZE_TOKEN"));
     if let Some(path) = env.get_mut(&OsString::from("PATH")) {
         *path = absolute_entries(path);
     }

@@ -17,6 +17,9 @@ use super::{Sandbox, wait_until};
 /// Only turns a hang into a failure.
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(120));
 
+/// Shell code that waits until [`Sandbox::release`], or until the sandbox is gone.
+pub const STALL: &str = "while [ -d \"$SCRIPTS\" ] && [ ! -e \"$SCRIPTS/go\" ]; do sleep 0.05; done";
+
 /// It is killed when dropped.
 pub struct Daemon {
     pub child: Child,
@@ -43,9 +46,8 @@ impl Sandbox {
         daemon
     }
 
-    /// Has an agent wait until [`Self::release`], or until the sandbox is gone.
     pub fn stall(&self, who: &str) {
-        self.script(who, "while [ -d \"$SCRIPTS\" ] && [ ! -e \"$SCRIPTS/go\" ]; do sleep 0.05; done");
+        self.script(who, STALL);
     }
 
     pub fn release(&self) {
