@@ -10,6 +10,10 @@ fn status(daemon: &Daemon, run: &str) -> Value {
     daemon.run(run)["status"].take()
 }
 
+fn stall_the_first_run(sandbox: &Sandbox) {
+    sandbox.script("inspector-flow", &format!("if mkdir \"$SCRIPTS/first\"; then {STALL}; fi"));
+}
+
 /// One level on a mock endpoint, followed by further top-level keys.
 fn use_mock(sandbox: &Sandbox, mock: &Mock, more: &str) {
     sandbox.config(&format!(
@@ -63,10 +67,9 @@ fn the_limit_of_an_engine_holds_across_runs() {
 fn a_run_waits_for_a_foreground_review_without_taking_a_place() {
     let sandbox = Sandbox::new();
     sandbox.scripted_config("daemon: {max_runs: 1}");
-    sandbox.stall("inspector-flow");
+    stall_the_first_run(&sandbox);
     let foreground = sandbox.spawn(&["review", "--json"]);
-    wait_until("it runs", || sandbox.times_called("inspector-flow") == 1);
-    sandbox.script("inspector-flow", "");
+    wait_until("it runs", || sandbox.scripts.join("first").exists());
     let daemon = sandbox.daemon(&[]);
     let [cancelled, waiting] = [(); 2].map(|()| daemon.submit(&sandbox.repo));
     assert_eq!(daemon.outcome(&daemon.submit(&sandbox.another_repo("other")))["verdict"], "GO");
@@ -82,11 +85,10 @@ fn a_run_waits_for_a_foreground_review_without_taking_a_place() {
 fn a_run_that_was_overtaken_makes_the_latest_batch() {
     let sandbox = Sandbox::new();
     sandbox.scripted_config("daemon: {max_runs: 1}");
-    sandbox.stall("inspector-flow");
+    stall_the_first_run(&sandbox);
     let daemon = sandbox.daemon(&[]);
     daemon.submit(&sandbox.another_repo("other"));
-    wait_until("it runs", || sandbox.times_called("inspector-flow") == 1);
-    sandbox.script("inspector-flow", "");
+    wait_until("it runs", || sandbox.scripts.join("first").exists());
     let queued = daemon.submit(&sandbox.repo);
     assert_eq!(sandbox.review(0)["batch"], 1);
     sandbox.release();
