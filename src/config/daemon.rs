@@ -51,7 +51,7 @@ pub struct ScheduleConfig {
     /// Such as `Europe/Berlin`. By default the daemon's own.
     #[serde(default)]
     pub timezone: Option<String>,
-    /// What to compare with, as `--base`. With `branch` or `fetch`, only until the first complete batch.
+    /// What to compare with, as `--base`. With `branch` or `fetch`, only for the first review.
     #[serde(default)]
     pub base: Option<String>,
     /// Review this branch's new commits, and not the work tree.

@@ -56,9 +56,13 @@ impl Turns {
         if line.waiting.is_empty() {
             self.lanes.remove(lane);
         }
-        if self.lanes.is_empty() {
+        if self.is_idle() {
             *self = Self::default();
         }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.lanes.is_empty()
     }
 }
 

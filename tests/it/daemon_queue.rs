@@ -37,6 +37,7 @@ fn repositories_take_turns_and_a_full_queue_refuses() {
     let refused = daemon.post("/v1/runs", json!({"repo": other}));
     assert_has(&refused.head, "retry-after");
     assert_has(refused.problem(429), "max_queue");
+    assert_has(daemon.send_json("GET /metrics", &[], "").is(200).body, "assize_queue_length 3\n");
     sandbox.release();
     let events = events.until(|event| is_end(event) && event["run"] == third);
     let turns = events.iter().filter(|event| event["type"] == "run.started" || is_end(event));
@@ -192,8 +193,9 @@ fn five_hundred_runs_over_fifty_repositories_each_end_once_despite_a_kill() {
     let daemon = sandbox.daemon(&[]);
     let mut events = daemon.events("?after=0");
     let mut ends: HashMap<String, usize> = HashMap::new();
+    let mut end = Value::Null;
     while ends.len() < runs.len() {
-        let end = events.until(is_end).pop().unwrap();
+        end = events.until(is_end).pop().unwrap();
         assert_eq!(end["verdict"], "GO", "{end}");
         *ends.entry(end["run"].as_str().unwrap().into()).or_default() += 1;
     }
@@ -201,5 +203,6 @@ fn five_hundred_runs_over_fifty_repositories_each_end_once_despite_a_kill() {
         assert_eq!((ends[run], &daemon.run(run)["batch"]), (1, &json!(number % 10 + 1)));
     }
     assert_eq!(sandbox.run(&["status", "--all", "--json"]).json()["runs"], json!([]));
+    assert_eq!(daemon.get("/v1/daemon")["seq"], end["seq"], "something followed the last end");
     assert_eq!(daemon.get("/v1/runs?limit=500")["next"], Value::Null);
 }
