@@ -38,7 +38,7 @@ pub async fn detach(store: &Store, request: Request, json: bool) -> Result<Exit>
     }
     if let Some(asked) = &request.options.config {
         let own = client.standing().await?.config;
-        if !own.is_some_and(|own| own.canonicalize().ok() == asked.canonicalize().ok()) {
+        if own.is_none_or(|own| own.canonicalize().ok() != asked.canonicalize().ok()) {
             refuse!(
                 "the daemon's runs use its own --config, which is not {}; leave out --config",
                 asked.display()
