@@ -47,7 +47,7 @@ pub use setup::Setup;
 pub use sitting::RunSummary;
 
 use crate::base::now;
-use crate::pipeline::{Event, Panel, Report};
+use crate::pipeline::{Agent, Event, Panel, Report, Stage};
 use crate::store::{Envelope, RunRecord, Store};
 
 /// How far a viewer may fall behind before it misses events and has to read the journal.
@@ -114,6 +114,13 @@ impl Dispatcher {
         let mut report = record.report;
         if report.status.is_underway() {
             self.panel(&report.run)?.describe(&mut report);
+        } else if report.verdict.is_some() && self.is_live(&report.run) {
+            // Fixers work on a run that has its verdict, and its record has them only once they end.
+            let panel = self.panel(&report.run)?;
+            report.agents.retain(|agent| agent.stage != Stage::Fixer);
+            report
+                .agents
+                .extend(panel.agents().map(Agent::report).filter(|agent| agent.stage == Stage::Fixer));
         }
         Ok(report)
     }

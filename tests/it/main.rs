@@ -10,6 +10,7 @@ mod daemon_api;
 mod daemon_life;
 mod daemon_queue;
 mod daemon_schedules;
+mod dashboard;
 mod files;
 mod formats;
 mod gate;

@@ -33,8 +33,13 @@ impl Sandbox {
     /// Starts `assize daemon` on a free port of the loopback, and waits until it listens.
     #[track_caller]
     pub fn daemon(&self, args: &[&str]) -> Daemon {
+        self.daemon_at("127.0.0.1:0", args)
+    }
+
+    #[track_caller]
+    pub fn daemon_at(&self, address: &str, args: &[&str]) -> Daemon {
         let log = self.root.join("daemon.log");
-        let mut command = self.assize(&["daemon", "--listen", "127.0.0.1:0"]);
+        let mut command = self.assize(&["daemon", "--listen", address]);
         let child = command.args(args).stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut daemon = Daemon { child, address: String::new(), token: String::new(), log };
         daemon.wait_for_log(" with the token");

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod agents;
+mod browser;
 mod daemon;
 mod local_model;
 mod mock;
@@ -10,6 +11,7 @@ mod pipeline;
 mod sandbox;
 
 pub use agents::*;
+pub use browser::*;
 pub use daemon::*;
 pub use local_model::*;
 pub use mock::*;

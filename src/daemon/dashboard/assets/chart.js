@@ -13,7 +13,7 @@ import { marks } from "./format.js";
  */
 
 /** So many labels fit under a chart on a narrow window. */
-const MOST_LABELS = 8;
+const MOST_LABELS = 5;
 
 /**
  * @param {Column[]} columns

@@ -84,6 +84,8 @@ function update(old, fresh) {
     if (name === "style") old.style.cssText = fresh.style.cssText;
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
+    // Once a user has picked from a menu, the attribute alone no longer moves it.
+    if (name === "selected") Reflect.set(old, name, value !== null);
   }
   for (const name of HANDLERS) Reflect.set(old, name, Reflect.get(fresh, name));
   patch(old, [...fresh.childNodes]);

@@ -10,6 +10,13 @@ const LONGEST_PAUSE_MS = 8000;
 
 /** @type {Map<string, string>} */
 const activities = new Map();
+/** @type {WebSocket | undefined} */
+let socket;
+
+/** A WebSocket can outlast the sign-in that opened it, or the network. A new one tells how things stand. */
+export function reconnect() {
+  socket?.close();
+}
 
 /**
  * What a running agent was last seen doing.
@@ -51,10 +58,11 @@ export function follow(onEvent, onConnection) {
       /** @type {Standing} */
       const standing = await get("/v1/daemon");
       after ??= standing.seq;
+      document.body.dataset.caller = standing.caller;
     } catch (error) {
       return retry(hasStatus(error, 401) ? "signed-out" : "disconnected");
     }
-    const socket = new WebSocket(`${location.origin.replace("http", "ws")}/v1/events?after=${after}`);
+    socket = new WebSocket(`${location.origin.replace("http", "ws")}/v1/events?after=${after}`);
     socket.onopen = () => {
       pauseMs = FIRST_PAUSE_MS;
       onConnection("live");

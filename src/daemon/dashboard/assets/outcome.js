@@ -25,7 +25,8 @@ export function isUnderway(run) {
 
 /** @param {Batch} run */
 export function hasVerdict(run) {
-  return run.verdict !== null && !isUnderway(run) && run.status !== "failed" && run.status !== "cancelled";
+  const hasEnded = !isUnderway(run) && run.status !== "failed" && run.status !== "cancelled";
+  return hasEnded && run.batch !== null && run.verdict !== null;
 }
 
 /**

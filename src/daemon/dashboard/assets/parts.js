@@ -63,7 +63,7 @@ export function findingCounts(run) {
   const tags = SEVERITIES.filter((severity) => run.counts[severity]).map((severity) =>
     severityTag(severity, `${run.counts[severity]} ${SEVERITY_NAMES[severity].toLowerCase()}`),
   );
-  return h("span.tags", {}, tags.length ? tags : h("span.quiet", {}, run.complete ? "None" : "None so far"));
+  return h("span.tags", {}, tags.length ? tags : h("span.quiet", {}, run.complete ? "None" : "Not known"));
 }
 
 /** @param {number} time */

@@ -2,6 +2,7 @@
 
 import { hasStatus, messageOf } from "./api.js";
 import { byId, h, patch } from "./dom.js";
+import { reconnect } from "./live.js";
 import { callout, empty, heading } from "./parts.js";
 
 /** @import { Page } from "./types.js" */
@@ -47,6 +48,7 @@ export async function refresh() {
     [visit.page, visit.error] = [await visit.load(), undefined];
   } catch (error) {
     visit.error = error;
+    if (hasStatus(error, 401) || hasStatus(error, 0)) reconnect();
   }
   if (visit === current) redraw();
   setTimeout(() => {
@@ -92,8 +94,8 @@ export function redraw() {
   }
 
   clearTimeout(timer);
-  if (page.isPolled) timer = setTimeout(refresh, POLLED_MS);
-  else timer = setTimeout(redraw, page.isMoving ? MOVING_MS : STILL_MS);
+  const stillMs = page.isPolled ? POLLED_MS : STILL_MS;
+  timer = setTimeout(page.isPolled ? refresh : redraw, page.isMoving ? MOVING_MS : stillMs);
 }
 
 document.addEventListener("visibilitychange", () => current?.isStale && refresh());

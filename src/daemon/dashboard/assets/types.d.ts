@@ -153,8 +153,8 @@ export interface Worker {
 }
 
 export interface Fleet {
-  workers: Worker[] | null;
-  warnings?: string[];
+  workers: Worker[];
+  problems: string[];
 }
 
 export interface Schedule {

@@ -10,7 +10,7 @@ export const OUTCOMES = {
   running: ["Running", "busy"],
   ok: ["Answered", "good"],
   cached: ["From the cache", "good"],
-  LEVEL_FAILURE: ["Unusable answer", "warn"],
+  LEVEL_FAILURE: ["Model failed", "warn"],
   ENGINE_FAILURE: ["Engine failed", "bad"],
   cancelled: ["Stopped", "plain"],
 };

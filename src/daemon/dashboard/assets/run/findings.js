@@ -42,7 +42,7 @@ export function findings(run) {
   ];
   const none = run.complete ? "The panel found nothing" : "Nothing was found in the part that was reviewed";
   return h(
-    "section.stack",
+    "section.stack.findings",
     { id: "findings" },
     h("div.heading", {}, h("h2", {}, "Findings"), issues.length > 0 && h("p.keys.note", {}, keys)),
     issues.length ? issues.map((issue) => finding(run, issue)) : h("div.card", {}, empty(none)),

@@ -18,6 +18,14 @@ export function isWorking(run) {
 }
 
 /**
+ * How a page about this run stays current. No event tells that fixers have stopped.
+ * @param {Run} run
+ */
+export function pace(run) {
+  return { run: run.run, isMoving: isWorking(run), isPolled: isWorking(run) && !isUnderway(run) };
+}
+
+/**
  * @param {Run} run
  * @param {"Overview" | "Logs"} current
  */

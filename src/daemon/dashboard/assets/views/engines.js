@@ -13,9 +13,10 @@ export async function engines() {
   const [{ engines }, fleet] = await Promise.all([
     get("/v1/engines"),
     // Trouble with the fleet must not hide the engines.
-    get("/v1/workers").catch((error) =>
-      hasStatus(error, 404) ? { workers: null } : { workers: [], warnings: [messageOf(error)] },
-    ),
+    get("/v1/workers").catch((error) => ({
+      workers: [],
+      problems: hasStatus(error, 404) ? [] : [messageOf(error)],
+    })),
   ]);
   const none = () =>
     empty("No engine is set up", h("p.quiet", {}, h("code", {}, "assize doctor"), " says what is missing."));
@@ -28,8 +29,8 @@ export async function engines() {
         "Every run shares this view of their health, and passes over an engine that is out.",
       ),
       h("div.card", {}, engines.length ? engineRows(engines) : none()),
-      (fleet.warnings ?? []).map((warning) => callout("warn", "Fleet:", warning)),
-      fleet.workers && workerPanel(fleet.workers),
+      fleet.problems.map((problem) => callout("warn", "Fleet:", problem)),
+      (fleet.workers.length > 0 || engines.some((engine) => engine.remote)) && workerPanel(fleet.workers),
     ],
   };
 }

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { cost, duration, runName, tokens } from "../format.js";
 import { badge, callout, empty, facts, logLink, panel } from "../parts.js";
 import { attemptsOf } from "../run/attempts.js";
-import { header, isWorking } from "../run/header.js";
+import { header, pace } from "../run/header.js";
 
 /** @import { Log, Page, Run } from "../types.js" */
 /** @import { Try } from "../run/attempts.js" */
@@ -46,8 +46,7 @@ export async function logs(fields, id) {
   };
   return {
     title: `Logs of ${runName(run)}`,
-    run: id,
-    isMoving: isWorking(run),
+    ...pace(run),
     draw: () => [header(run, "Logs"), draw()],
   };
 }

@@ -1,11 +1,11 @@
 // One run: its outcome, its timeline and its findings.
 
 import { get, runPath } from "../api.js";
+import { runName } from "../format.js";
 import { findings } from "../run/findings.js";
-import { header, isWorking } from "../run/header.js";
+import { header, pace } from "../run/header.js";
 import { record } from "../run/record.js";
 import { timeline } from "../run/timeline.js";
-import { runName } from "../format.js";
 
 /** @import { Page, Run } from "../types.js" */
 
@@ -19,8 +19,7 @@ export async function run(_fields, id) {
   const report = await get(runPath(id));
   return {
     title: runName(report),
-    run: id,
-    isMoving: isWorking(report),
+    ...pace(report),
     draw: () => [header(report, "Overview"), timeline(report), findings(report), record(report)],
   };
 }

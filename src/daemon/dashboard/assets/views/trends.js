@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { chart, legend } from "../chart.js";
 import { h } from "../dom.js";
-import { cost, duration, runName, tokens } from "../format.js";
+import { baseName, cost, duration, runName, tokens } from "../format.js";
 import { SEVERITIES, SEVERITY_NAMES, hasVerdict, isUnderway, outcome } from "../outcome.js";
 import {
   badge,
@@ -74,7 +74,11 @@ function totals(batches) {
  * @param {string} figures
  */
 function column(batch, figures) {
-  return { label: `B${batch.batch}`, href: runLink(batch.run), description: `${runName(batch)}: ${figures}` };
+  return {
+    label: `${baseName(batch.repo)}\nB${batch.batch}`,
+    href: runLink(batch.run),
+    description: `${runName(batch)}: ${figures}`,
+  };
 }
 
 /** @param {Batch[]} batches */
