@@ -153,8 +153,9 @@ export interface Worker {
 }
 
 export interface Fleet {
-  workers: Worker[];
-  problems: string[];
+  /** Null without a fleet. */
+  workers: Worker[] | null;
+  warnings: string[];
 }
 
 export interface Schedule {

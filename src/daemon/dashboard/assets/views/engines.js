@@ -14,8 +14,8 @@ export async function engines() {
     get("/v1/engines"),
     // Trouble with the fleet must not hide the engines.
     get("/v1/workers").catch((error) => ({
-      workers: [],
-      problems: hasStatus(error, 404) ? [] : [messageOf(error)],
+      workers: null,
+      warnings: hasStatus(error, 404) ? [] : [messageOf(error)],
     })),
   ]);
   const none = () =>
@@ -29,8 +29,8 @@ export async function engines() {
         "Every run shares this view of their health, and passes over an engine that is out.",
       ),
       h("div.card", {}, engines.length ? engineRows(engines) : none()),
-      fleet.problems.map((problem) => callout("warn", "Fleet:", problem)),
-      (fleet.workers.length > 0 || engines.some((engine) => engine.remote)) && workerPanel(fleet.workers),
+      fleet.warnings.map((warning) => callout("warn", "Fleet:", warning)),
+      fleet.workers && workerPanel(fleet.workers),
     ],
   };
 }
