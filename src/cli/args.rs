@@ -140,6 +140,8 @@ pub enum Command {
         #[arg(ignore_case = true)]
         name: super::schema::SchemaName,
     },
+    /// Run this machine's engines for a fleet, until SIGTERM drains it
+    Worker(super::worker::WorkerArgs),
     /// Prepare the repository's home, so that settings and decisions can be committed
     Init {
         /// Also install a skill in place of sync-sdd's sdd-review-self

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{App, Exit, print_either, table};
+use super::{App, Exit, print_either, table, worker};
 use crate::base::{now, text};
 use crate::dispatch::{Dispatcher, Engines, RunOptions, Setup};
 use crate::engine::{http, process};
+use crate::launch::fleet::{Census, Worker};
 use crate::levels::Level;
 use crate::pipeline::{Panel, Stage};
 use crate::repo::Repo;
@@ -19,6 +20,8 @@ struct Diagnosis {
     levels: Vec<Checked>,
     /// The level on which each stage would start; null where none works.
     stages: BTreeMap<Stage, Option<String>>,
+    /// Null without a fleet.
+    workers: Option<Vec<Worker>>,
     state_dir: PathBuf,
     warnings: Vec<String>,
 }
@@ -38,6 +41,7 @@ async fn check(engines: &Engines, level: &Level) -> Result<String, String> {
         return Err(obstacle);
     }
     match engines.engine(level) {
+        engine if engine.remote => Ok("on the fleet".into()),
         engine if engine.is_http() => http::probe(&engine, level).await.map(|()| String::new()),
         engine => process::probe(&engine).await,
     }
@@ -63,6 +67,9 @@ pub async fn doctor(app: &App, role_name: &str, config: Option<PathBuf>, json: b
     warnings.extend(setup.settings.warnings.iter().cloned().chain(setup.trust_notice()));
     let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
 
+    let census = Census::take(setup.settings.config.fleet.as_ref()).await;
+    warnings.extend(census.warnings);
+
     let levels: indexmap::IndexMap<_, _> = rules.chain.all().map(|level| (&level.name, level)).collect();
     let results = futures::future::join_all(levels.values().map(|level| check(&engines, level))).await;
     let checked = levels.values().zip(results).map(|(level, result)| Checked {
@@ -78,6 +85,7 @@ pub async fn doctor(app: &App, role_name: &str, config: Option<PathBuf>, json: b
         stages: stages
             .map(|stage| (stage, first(stage).map(|level| format!("{} {}", level.name, level.engine))))
             .into(),
+        workers: census.workers,
         state_dir: dispatcher.store.dir.clone(),
         warnings,
     };
@@ -98,5 +106,9 @@ fn describe(diagnosis: &Diagnosis) -> String {
         ]
     }));
     let warnings: String = diagnosis.warnings.iter().map(|warning| format!("\nwarning: {warning}")).collect();
-    text::inert(&format!("{levels}\n{stages}\nState is kept in {}.{warnings}", diagnosis.state_dir.display()))
+    let workers = worker::describe(&diagnosis.workers);
+    text::inert(&format!(
+        "{levels}\n{stages}{workers}\nState is kept in {}.{warnings}",
+        diagnosis.state_dir.display()
+    ))
 }

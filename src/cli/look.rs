@@ -7,9 +7,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::args::{Which, batch_number};
-use super::{App, Exit, print, print_either, table};
+use super::{App, Exit, print, print_either, table, worker};
 use crate::base::{now, refuse, stamp, text};
 use crate::dispatch::{Dispatcher, Log, RunOptions, Setup};
+use crate::launch::fleet::Worker;
 use crate::pipeline::{AgentStatus, Outcome, Report, Status};
 use crate::report::{self, Format, terminal};
 use crate::store::{RunFilter, RunRecord};
@@ -139,6 +140,8 @@ struct Overview {
     runs: Vec<OpenRun>,
     /// Null where none is running.
     daemon: Option<crate::daemon::Standing>,
+    /// Null without a fleet.
+    workers: Option<Vec<Worker>>,
 }
 
 #[derive(Serialize)]
@@ -163,13 +166,15 @@ pub async fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
         runs.push(OpenRun { report: dispatcher.report(record)?, interrupted });
     }
     let daemon = super::daemon::standing(&dispatcher.store).await;
-    print_either(json, &Overview { runs, daemon }, |Overview { runs, daemon }| {
+
+    let workers = worker::of_settings(app, &dispatcher).await;
+    print_either(json, &Overview { runs, daemon, workers }, |Overview { runs, daemon, workers }| {
         let runs: String = if runs.is_empty() {
             "No run is under way.\n".into()
         } else {
             runs.iter().map(describe).collect()
         };
-        runs + &daemon.as_ref().map(super::daemon::describe).unwrap_or_default()
+        runs + &daemon.as_ref().map(super::daemon::describe).unwrap_or_default() + &worker::describe(workers)
     })?;
     Ok(Exit::Fine)
 }

@@ -14,6 +14,7 @@ mod schema;
 mod stats;
 mod upkeep;
 mod verify;
+mod worker;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -160,6 +161,7 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Critique(args) => critique::command(app, args).await,
         Command::Gate(command) => gate::command(app, command).await,
         Command::Schema { name } => schema::schema(name),
+        Command::Worker(args) => worker::worker(app, args).await,
         Command::Doctor { role, config, output } => doctor::doctor(app, &role, config, output.json).await,
         Command::Trust { revoke, config } => upkeep::trust(app, revoke, config),
         Command::Reset => upkeep::reset(app),

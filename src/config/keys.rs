@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Engine;
+use super::{Engine, FleetConfig};
 use crate::levels::Price;
 use crate::pipeline::Role;
 
@@ -21,6 +21,8 @@ pub struct Config {
     pub storage: super::Storage,
     /// Who is told when a run ends. A layer that sets it replaces it whole.
     pub notify: Vec<super::Notify>,
+    /// Where remote engines run, and where `assize worker` takes its jobs from.
+    pub fleet: Option<FleetConfig>,
     /// Commands that every prompt forbids.
     pub deny_patterns: Vec<String>,
     /// The kinds of review, by name.

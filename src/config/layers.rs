@@ -121,7 +121,8 @@ impl Settings {
     pub fn secrets(&self) -> Secrets {
         let engines = || self.config.engines.values();
         let held = engines().flat_map(|engine| &engine.env).filter(|(name, _)| Secrets::is_secret_name(name));
-        Secrets::from_env(engines().filter_map(|engine| engine.api_key_env.as_deref()))
+        let password = self.config.fleet.as_ref().and_then(|fleet| fleet.password_env.as_deref());
+        Secrets::from_env(engines().filter_map(|engine| engine.api_key_env.as_deref()).chain(password))
             .with(held.map(|(_, value)| value.clone()))
             .with(self.config.notify.iter().filter_map(|notify| notify.typed_url().ok()))
     }

@@ -3,6 +3,7 @@
 mod daemon;
 mod document;
 mod engine;
+mod fleet;
 mod keys;
 mod layers;
 mod outlets;
@@ -13,6 +14,7 @@ mod trust;
 pub use daemon::*;
 pub use document::{Document, MAX_CONFIG_BYTES};
 pub use engine::*;
+pub use fleet::FleetConfig;
 pub use keys::*;
 pub use layers::{Layer, OwnLayers, Settings};
 pub use outlets::*;

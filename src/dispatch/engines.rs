@@ -1,6 +1,7 @@
 //! Which of a run's levels can be used, and what identifies their engines.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::json;
@@ -9,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::trust::named_files;
 use super::{Setup, blocking, new_run_id};
 use crate::base::{Millis, disk, fingerprint, refuse, text};
-use crate::config::{Engine, Kind};
+use crate::config::{Engine, FleetConfig, Kind};
 use crate::engine::{http, process};
 use crate::launch;
+use crate::launch::fleet::{self, Fleet};
 use crate::levels::{Availability, Health, Level};
 use crate::pipeline::Rules;
 use crate::store::Store;
@@ -24,6 +26,7 @@ pub struct Engines {
     levels: Vec<(Level, Option<String>)>,
     identities: HashMap<String, String>,
     health: HashMap<String, Health>,
+    fleet: Option<FleetConfig>,
 }
 
 impl Engines {
@@ -50,7 +53,8 @@ impl Engines {
         let levels = levels.into_iter().map(|level| (level.clone(), judge(level))).collect();
         let identities =
             engines.iter().map(|(name, engine)| (name.clone(), identity(name, engine))).collect();
-        Ok(Self { engines, levels, identities, health: blocking(|| store.health())? })
+        let fleet = setup.settings.config.fleet.clone();
+        Ok(Self { engines, levels, identities, fleet, health: blocking(|| store.health())? })
     }
 
     pub fn engine(&self, level: &Level) -> Engine {
@@ -83,8 +87,18 @@ impl Engines {
         self.health.contains_key(self.identity(level))
     }
 
+    fn fleet_of(&self, level: &Level) -> Option<Arc<Fleet>> {
+        Fleet::joined(
+            self.fleet
+                .as_ref()
+                .filter(|_| self.engines.get(&level.engine).is_some_and(|engine| engine.remote))?,
+        )
+    }
+
     pub fn availability(&self, level: &Level, now: Millis) -> Availability {
         match self.levels.iter().find(|(known, _)| known == level) {
+            // A fleet that was out of reach at the start may have been joined since.
+            Some(_) if let Some(fleet) = self.fleet_of(level) => fleet.availability(&level.engine, now),
             Some((_, None)) => {
                 self.health.get(self.identity(level)).map_or(Availability::Ready, |h| h.availability(now))
             }
@@ -143,7 +157,7 @@ fn definition(engine: &Engine) -> String {
 async fn obstacle(store: &Store, setup: &Setup, name: &str, engine: &Engine) -> Option<String> {
     let prefix = format!("engines.{name}.");
     if engine.remote {
-        return Some("it is remote, and no fleet is configured".into());
+        return fleet::availability(setup.settings.config.fleet.as_ref(), name).await.obstacle();
     }
     if engine.hosted {
         return None;

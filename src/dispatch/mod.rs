@@ -45,6 +45,7 @@ pub use review::Busy;
 pub use run::Run;
 pub use setup::Setup;
 pub use sitting::RunSummary;
+pub use slots::limit as slot_limit;
 
 use crate::base::now;
 use crate::pipeline::{Agent, Event, Panel, Report, Stage};

@@ -130,7 +130,7 @@ impl Run {
         })?;
         Ok(Self {
             id: id.to_owned(),
-            site: Arc::new(site.with_host(call.host.clone())),
+            site: Arc::new(site.with_host(call.host.clone()).with_fleet(setup.settings.config.fleet.clone())),
             secrets: setup.secrets.clone(),
             fresh: options.fresh,
             tasks: HashMap::new(),
@@ -317,7 +317,8 @@ impl Run {
             let failure = if let Ending::Failed(failure) = &ending { Some(failure) } else { None };
             blocking(|| {
                 self.write_log(started, reply, failure)?;
-                if failure.is_some() || self.engines.has_failed(&started.level) {
+                // Each worker keeps the health of its own engines.
+                if *mode != Mode::Fleet && (failure.is_some() || self.engines.has_failed(&started.level)) {
                     store.note_health(self.engines.identity(&started.level), failure)?;
                 }
                 anyhow::Ok(())

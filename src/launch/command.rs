@@ -39,7 +39,8 @@ pub async fn run_command(
     let mut env = process::environment();
     env.insert("PWD".into(), dir.into());
     let invocation = Invocation { argv, cwd: dir.to_owned(), env, ..Invocation::default() };
-    let terms = Terms { dialect: Dialect::Plain, timeout_secs, patient: true, answer_file: None };
+    let terms =
+        Terms { dialect: Dialect::Plain, timeout_secs, patient: true, answer_file: None, lease: None };
     job.start(invocation, terms, &Secrets::default())?;
     let outcome = job.wait(drop, cancel).await?;
     disk::remove_dir(&job.dir)?;

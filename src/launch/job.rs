@@ -7,6 +7,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,9 @@ pub struct Terms {
     pub patient: bool,
     /// A file of the checkout that counts as the answer if the program writes it.
     pub answer_file: Option<PathBuf>,
+    /// The program is stopped if this long passes without [`Job::renew`].
+    #[serde(default)]
+    pub lease: Option<Duration>,
 }
 
 /// What a supervisor is told. The environment is not in it: the supervisor inherits that.
@@ -79,8 +83,9 @@ impl Job {
     pub const OUTCOME: &str = "outcome.json";
     /// Exists once the job has had a pane.
     pub const SHOWN: &str = "shown";
-    /// A byte on this FIFO cancels the job.
+    /// A byte on this FIFO cancels the job, unless it is [`Self::RENEWAL`].
     const STOP: &str = "stop";
+    pub const RENEWAL: u8 = b'+';
     const EVENTS: &str = "events";
     /// A byte on this FIFO tells a pane that the log has grown.
     pub const WAKE: &str = "wake";
@@ -130,8 +135,16 @@ impl Job {
     }
 
     pub fn cancel(&self) {
+        self.send(b'\n');
+    }
+
+    pub fn renew(&self) {
+        self.send(Self::RENEWAL);
+    }
+
+    fn send(&self, byte: u8) {
         if let Some(mut stop) = self.stop_fifo() {
-            let _ = stop.write(b"\n");
+            let _ = stop.write(&[byte]);
         }
     }
 

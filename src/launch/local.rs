@@ -31,6 +31,7 @@ pub fn prepare(job: &Job, assignment: &Assignment, checkout: &Path) -> Result<(I
         timeout_secs: assignment.timeout_secs,
         patient: assignment.patient,
         answer_file: assignment.task.answer_file.as_deref().and_then(|path| answer_path(checkout, path)),
+        lease: None,
     };
     Ok((invocation, terms))
 }

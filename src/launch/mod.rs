@@ -3,6 +3,7 @@
 mod capture;
 mod checkouts;
 mod command;
+pub mod fleet;
 mod host;
 mod job;
 mod local;

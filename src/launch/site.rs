@@ -2,21 +2,23 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::checkouts::Checkouts;
+use super::fleet::Remote;
 use super::host::{self, Host};
-use super::job::Job;
+use super::job::{Job, Terms};
 use super::tmux::Panes;
 use super::{blocking, local};
 use crate::base::secrets::Secrets;
 use crate::base::{self, disk, text};
-use crate::config::{Engine, Kind};
+use crate::config::{Engine, FleetConfig, Kind};
 use crate::engine::{Assignment, Budget, OnProgress, Reply, http, process};
 use crate::levels::{Cause, Failure};
 use crate::pipeline::{Mode, Stage};
@@ -79,6 +81,9 @@ pub struct Site {
     checkouts: Checkouts,
     panes: Panes,
     host: Option<Arc<Host>>,
+    remote: Remote,
+    /// On a worker, how long an agent lives without [`Site::renew`].
+    lease: Option<Duration>,
     /// Each finished fixer's checkout, and the journal of the turns that edited it.
     edited: Mutex<HashMap<String, (Checkout, PathBuf)>>,
 }
@@ -89,6 +94,8 @@ impl Site {
         Ok(Self {
             panes: Panes::new(&options, dir.join("panes")),
             checkouts: Checkouts::new(&options.run, &dir),
+            remote: Remote::new(&options.run, dir.join("fleet")),
+            lease: None,
             edited: Mutex::default(),
             host: None,
             options,
@@ -107,10 +114,30 @@ impl Site {
         Ok((self.checkouts.private(snapshot, None, &name).await?, self.dir.join("jobs")))
     }
 
+    /// Sends the attempts of remote engines to this fleet.
+    pub fn with_fleet(mut self, fleet: Option<FleetConfig>) -> Self {
+        self.remote.config = fleet;
+        self
+    }
+
+    /// Has each supervisor stop its agent when this process falls silent for so long.
+    pub(super) fn leased(self, lease: Duration) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+
+    pub(super) fn renew(&self, id: &str) {
+        self.job(id).renew();
+    }
+
+    pub(super) fn run_dir(&self) -> &Path {
+        &self.options.dir
+    }
+
     /// Where an attempt on this engine is expected to run.
     pub fn mode(&self, engine: &Engine) -> Mode {
         match engine.kind {
             _ if engine.hosted => Mode::Host,
+            _ if engine.remote => Mode::Fleet,
             Some(Kind::Openai | Kind::Anthropic | Kind::Subagents) => Mode::Api,
             _ if self.panes.are_for(Stage::Inspectors) => Mode::Tmux,
             _ => Mode::Background,
@@ -129,10 +156,11 @@ impl Site {
         let reply = match mode {
             Mode::Host => self.run_hosted(&attempt).await,
             Mode::Api => self.run_http(&attempt).await,
+            Mode::Fleet => self.remote.run(&attempt, &self.options.budget).await,
             _ => self.run_process(&attempt).await,
         };
         let shown = self.job(&attempt.id).path(Job::SHOWN).exists();
-        let mode = if matches!(mode, Mode::Api | Mode::Host) {
+        let mode = if matches!(mode, Mode::Api | Mode::Host | Mode::Fleet) {
             mode
         } else if shown {
             Mode::Tmux
@@ -220,6 +248,7 @@ impl Site {
             return Ok(Err(Failure::new(Cause::Cancelled, "cancelled")));
         }
         let (job, secrets) = (job.clone(), self.options.secrets.clone());
+        let terms = Terms { lease: self.lease, ..terms };
         // An attempt that died may have left half of its edits.
         let stale = assignment.task.writes().then(|| checkout.clone());
         blocking(move || {
@@ -268,6 +297,7 @@ impl Site {
     /// Removes an attempt's files, once its reply is in the journal.
     pub fn forget(&self, id: &str) {
         warn(disk::remove_dir(&self.job(id).dir));
+        self.remote.forget(id);
         let edited = self.edited().remove(id);
         if let Some((checkout, turns)) = edited {
             let _ = fs::remove_file(turns);
@@ -283,6 +313,7 @@ impl Site {
     /// Stops whatever of this run still lives, also from before a crash, and gives back all it took.
     pub async fn close(&self) {
         Job::stop_all(&self.dir.join("jobs")).await;
+        self.remote.close().await;
         self.release().await;
         warn(self.checkouts.release_all().await);
         warn(disk::remove_dir(&self.dir));

@@ -94,10 +94,13 @@ fn watch(agent: Pid, spec: &Spec, mut signals: io::PipeReader, capture: &mut Cap
     let stop = io::stdin();
     let mut deadline = Instant::now().checked_add(Duration::from_secs(spec.terms.timeout_secs));
     let mut stopped: Option<Ending> = None;
+    let renewed = || spec.terms.lease.map(|lease| Instant::now() + lease);
+    let mut lease_end = renewed();
     loop {
         let mut fds = capture.fds();
         fds.extend([signals.as_fd(), stop.as_fd()]);
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let next = deadline.into_iter().chain(lease_end.filter(|_| stopped.is_none())).min();
+        let left = next.map(|next| next.saturating_duration_since(Instant::now()));
         let patience = capture.patience().filter(|_| !spec.terms.patient && stopped.is_none());
         platform::wait_for(&fds, PollFlags::IN, left.into_iter().chain(patience).min());
         capture.read();
@@ -107,7 +110,12 @@ fn watch(agent: Pid, spec: &Spec, mut signals: io::PipeReader, capture: &mut Cap
         if let Some(ending) = reap(agent) {
             return stopped.unwrap_or(ending);
         }
-        let cancelled = rustix::io::read(&stop, &mut [0; 64]).is_ok();
+        let mut orders = [0; 64];
+        let orders = rustix::io::read(&stop, &mut orders).map(|length| &orders[..length]).unwrap_or_default();
+        let cancelled = orders.iter().any(|order| *order != Job::RENEWAL);
+        if orders.contains(&Job::RENEWAL) {
+            lease_end = renewed();
+        }
         let overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
         if stopped.is_some() {
             if overdue {
@@ -121,6 +129,8 @@ fn watch(agent: Pid, spec: &Spec, mut signals: io::PipeReader, capture: &mut Cap
             (Ending::Cancelled, GRACE)
         } else if received.iter().any(|signal| i32::from(*signal) != libc::SIGCHLD) {
             (Ending::Lost, GRACE)
+        } else if lease_end.is_some_and(|end| Instant::now() >= end) {
+            (Ending::Lost, SHORT_GRACE)
         } else if overdue {
             (Ending::TimedOut, GRACE)
         } else if capture.is_flooded() {

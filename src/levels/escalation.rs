@@ -111,7 +111,7 @@ impl Situation<'_> {
 
     fn retry_in_place(&self, last: &Tried) -> Option<Next> {
         let times = self.times_on(last.level);
-        if last.failure.cause == Cause::Lost {
+        if last.failure.cause == Cause::Lost && !last.failure.retried {
             return (times < MOST_ATTEMPTS_PER_LEVEL && self.is_ready(last.level))
                 .then(|| Next::Run(last.level.clone()));
         }

@@ -35,6 +35,7 @@ pub struct Metrics {
     tokens: Counters,
     by_status: [(Status, Gauge); 3],
     pending_uploads: Gauge,
+    workers: Gauge,
     reading: Mutex<Reading>,
 }
 
@@ -70,12 +71,17 @@ impl Metrics {
                 (Status::AwaitingDecisions, add(to, "runs_held", "Batches that wait for decisions", gauge())),
             ],
             pending_uploads: add(to, "uploads_pending", "Runs that the storage lacks", gauge()),
+            workers: add(to, "fleet_workers", "Live workers of the fleet", gauge()),
             reading: Mutex::new(Reading { seq: store.last_seq()?, latest: HashMap::new() }),
             registry,
         };
         // A rate sees the first failure only if the series stood at 0 before.
         ENDINGS.iter().for_each(|status| increase(&metrics.completions, &[("status", &name_of(status))], 0));
         Ok(metrics)
+    }
+
+    pub fn set_workers(&self, live: usize) {
+        self.workers.set(live as i64);
     }
 
     /// Prometheus's text format, version 0.0.4. It reads the journal, so it blocks.

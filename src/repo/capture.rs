@@ -69,6 +69,7 @@ impl Repo {
             branch: position.branch,
             carried,
             omit,
+            foreign: false,
             store,
             objects: std::sync::Arc::new(Some(objects).into()),
         })

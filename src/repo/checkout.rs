@@ -152,7 +152,7 @@ impl Checkout {
         let scratch = self.scratch()?;
         let git = scratch.git().work_tree(&self.dir).config("checkout.workers", "0").holding(writing);
         git.args(["read-tree", "--reset", "-u", &snapshot.tree]).run()?;
-        let carried = snapshot.carried_paths()?;
+        let carried = if snapshot.foreign { HashSet::new() } else { snapshot.carried_paths()? };
         // Carried links are the user's own, such as a virtual environment's to its interpreter.
         for (_, path) in files.iter().filter(|(mode, path)| *mode == SYMLINK && !carried.contains(path)) {
             self.confine(&self.dir.join(OsStr::from_bytes(path)))?;

@@ -95,6 +95,12 @@ impl Git {
         self
     }
 
+    /// Has git print into a file.
+    pub fn writing(mut self, file: File) -> Self {
+        self.command.stdout(file);
+        self
+    }
+
     fn spawn(&mut self) -> Result<Child> {
         match self.command.spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound && which::which("git").is_err() => {

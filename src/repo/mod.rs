@@ -19,6 +19,7 @@ mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -38,6 +39,7 @@ pub use history::{Range, Tip};
 pub use patch::patch_files;
 pub use select::Selection;
 pub use snapshot::{Snapshot, prune};
+pub use transfer::receive;
 
 /// The most that is read of one diff or one file.
 const LIMIT_BYTES: usize = 64 << 20;

@@ -34,6 +34,9 @@ pub struct Snapshot {
     /// The directories that are in neither tree.
     #[serde(default)]
     pub(super) omit: Vec<String>,
+    /// It came from another machine, so not even its carried links are this user's.
+    #[serde(skip)]
+    pub(super) foreign: bool,
     /// Started by the first read, and ended with the last clone.
     #[serde(skip)]
     pub(super) objects: Arc<Mutex<Option<Objects>>>,

@@ -46,6 +46,7 @@ fn routes() -> Vec<Route> {
             runs::batches,
         ),
         Route::json(&read, "/v1/engines", "The health and load of each engine", overview::engines),
+        Route::json(&read, "/v1/workers", "The live workers of the fleet", overview::workers),
         Route::json(
             &read,
             "/v1/schedules",

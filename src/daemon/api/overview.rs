@@ -19,7 +19,8 @@ use crate::daemon::Daemon;
 use crate::daemon::schedule::ScheduleStanding;
 use crate::dispatch::blocking;
 use crate::engine::{http, process};
-use crate::levels::{Level, Usage};
+use crate::launch::fleet::{self, Census};
+use crate::levels::{Availability, Level, Usage};
 use crate::pipeline::Status;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -64,6 +65,8 @@ pub async fn standing(Ask { daemon, caller, .. }: Ask) -> Result<Standing> {
 }
 
 pub async fn metrics(State(daemon): State<Arc<Daemon>>) -> Result<impl IntoResponse, Rejection> {
+    let census = Census::take(daemon.plan().config.fleet.as_ref()).await;
+    daemon.metrics.set_workers(census.workers.map_or(0, |workers| workers.len()));
     let text = blocking(|| daemon.metrics.render(&daemon.dispatcher.store))?;
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
@@ -75,6 +78,10 @@ pub struct Schedules {
 
 pub async fn schedules(ask: Ask) -> Result<Schedules> {
     Ok(Schedules { schedules: ask.daemon.schedule_standings()? })
+}
+
+pub async fn workers(ask: Ask) -> Result<Census> {
+    Ok(Census::take(ask.daemon.plan().config.fleet.as_ref()).await)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -114,8 +121,17 @@ pub async fn engines(Ask { daemon, .. }: Ask) -> Result<Engines> {
     for (name, engine) in &plan.config.engines {
         let levels: Vec<_> = plan.config.levels.iter().filter(|(_, level)| level.engine == *name).collect();
         let Some((_, first)) = levels.first() else { continue };
-        let missing = obstacle(engine, first.model.clone());
-        let (health, running, max_parallel) = daemon.dispatcher.engine_load(name, engine)?;
+        let mut missing = obstacle(engine, first.model.clone());
+        let (mut health, running, max_parallel) = daemon.dispatcher.engine_load(name, engine)?;
+        if engine.remote {
+            match fleet::availability(plan.config.fleet.as_ref(), name).await {
+                Availability::Ready => {}
+                Availability::Missing(why) => missing = Some(why),
+                Availability::Cooling { until, failure } => {
+                    (health.cooling_until, health.last_failure) = (Some(until), Some(failure))
+                }
+            }
+        }
         let cooling_until_ms = health.cooling_until.filter(|&until| until > now());
         engines.push(EngineStanding {
             name: name.clone(),

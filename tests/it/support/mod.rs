@@ -7,6 +7,8 @@ mod local_model;
 mod mock;
 mod mock_config;
 mod mock_wire;
+mod nats;
+mod netns;
 mod pipeline;
 mod sandbox;
 
@@ -16,6 +18,8 @@ pub use daemon::*;
 pub use local_model::*;
 pub use mock::*;
 pub use mock_config::*;
+pub use nats::*;
+pub use netns::*;
 pub use pipeline::*;
 pub use sandbox::*;
 

@@ -1,0 +1,146 @@
+//! `worker`, and how the other commands show a fleet's workers.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{App, Exit, say, table};
+use crate::base::{now, refuse, stamp, text};
+use crate::config::{Engine, Settings};
+use crate::dispatch::{self, Dispatcher, RunOptions, Setup};
+use crate::engine::{http, process};
+use crate::launch::fleet::{self, Census, Offer, Worker, WorkerOptions};
+use crate::levels::Level;
+use crate::repo::Repo;
+use crate::store::Store;
+
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// Settings on top of the user's own; they name the fleet and define the engines
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Offer only this engine; may be repeated [default: every engine that works here]
+    #[arg(long = "engine", value_name = "NAME")]
+    engines: Vec<String>,
+    /// What `status` and the logs call it [default: the host's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// A note that is shown beside its name; may be repeated
+    #[arg(long = "label", value_name = "TEXT")]
+    labels: Vec<String>,
+    /// Let jobs turn on an engine's web search
+    #[arg(long)]
+    allow_web: bool,
+}
+
+pub async fn worker(app: &App, args: WorkerArgs) -> Result<Exit> {
+    let settings = Settings::load(None, app.path(args.config).as_deref())?;
+    settings.warnings.iter().for_each(|warning| say(&text::inert(&format!("warning: {warning}"))));
+    let Some(config) = settings.config.fleet.clone() else {
+        refuse!("no fleet is configured; add `fleet: {{url: \"nats://127.0.0.1:4222\"}}` to the settings");
+    };
+    let options = WorkerOptions {
+        fleet: config,
+        name: args.name.unwrap_or_else(host_name),
+        labels: args.labels,
+        engines: offered(&settings, &args.engines).await?,
+        web: args.allow_web,
+        secrets: settings.secrets(),
+        dir: Store::default_dir()?.join("workers"),
+        drain: CancellationToken::new(),
+        abort: CancellationToken::new(),
+        say: |line| say(&format!("{} {}", stamp(now()), text::inert(&text::one_line(line)))),
+    };
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (drain, abort) = (options.drain.clone(), options.abort.clone());
+    let steps = [drain, abort.clone()];
+    tokio::spawn(async move {
+        for step in steps.iter().map(Some).chain([None]) {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            step.unwrap_or_else(|| std::process::exit(Exit::Interrupted as i32)).cancel();
+        }
+    });
+    fleet::serve(options).await?;
+    Ok(if abort.is_cancelled() { Exit::Interrupted } else { Exit::Fine })
+}
+
+fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the call writes at most the length that it is given, which leaves the last NUL.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned()
+}
+
+/// The engines that work here. One that was asked for by name has to.
+async fn offered(settings: &Settings, named: &[String]) -> Result<Vec<(String, Engine, usize)>> {
+    let named: Vec<_> = named.iter().map(|name| name.trim().to_lowercase()).collect();
+    let all = &settings.config.engines;
+    if let Some(unknown) = named.iter().find(|name| !all.contains_key(*name)) {
+        refuse!(
+            "there is no engine {unknown}; the settings define {}",
+            Vec::from_iter(all.keys().cloned()).join(", ")
+        );
+    }
+    let checks = all.iter().filter(|(name, _)| named.is_empty() || named.contains(name)).map(
+        |(name, engine)| async move {
+            // One file can serve a dispatcher and its workers.
+            let engine = Engine { remote: false, ..engine.clone() };
+            (name.clone(), check(&engine).await, engine)
+        },
+    );
+    let (mut offered, mut obstacles) = (Vec::new(), String::new());
+    for (name, checked, engine) in futures::future::join_all(checks).await {
+        match checked {
+            Ok(()) => offered.push((name, engine.clone(), dispatch::slot_limit(&engine))),
+            Err(obstacle) => obstacles += &format!("\n  {name}: {}", settings.secrets().redact(&obstacle)),
+        }
+    }
+    if offered.is_empty() || (!named.is_empty() && !obstacles.is_empty()) {
+        refuse!("the worker cannot offer these engines:{obstacles}\nMend the ones that it should run.");
+    } else if !obstacles.is_empty() {
+        say(&text::inert(&format!("Not offered:{obstacles}")));
+    }
+    Ok(offered)
+}
+
+async fn check(engine: &Engine) -> Result<(), String> {
+    match engine.kind {
+        None => Err("it has no `kind`; give it one in the settings".into()),
+        // Each job names its model.
+        _ if engine.is_http() => {
+            http::availability(engine, &Level { model: Some("any".into()), ..Level::default() })
+        }
+        _ => process::probe(engine).await.map(drop),
+    }
+}
+
+/// The workers of the fleet that this directory's settings name. What is wrong goes to stderr.
+pub async fn of_settings(app: &App, dispatcher: &Dispatcher) -> Option<Vec<Worker>> {
+    let repo = app.repo().unwrap_or_else(|_| Repo { root: dispatcher.store.dir.clone() });
+    // Runs can be listed and stopped whatever state the settings are in.
+    let setup = Setup::load(&dispatcher.store, repo, &RunOptions::default()).ok()?;
+    let Census { workers, warnings } = Census::take(setup.settings.config.fleet.as_ref()).await;
+    warnings.iter().for_each(|warning| say(&text::inert(&format!("warning: {warning}"))));
+    workers
+}
+
+/// A paragraph with a line for each engine of each worker.
+pub fn describe(workers: &Option<Vec<Worker>>) -> String {
+    let Some(workers) = workers else { return String::new() };
+    let row = |worker: &Worker, offer: &Offer| {
+        let state = match &offer.outage {
+            _ if worker.mismatch().is_some() => format!("speaks version {}", worker.version),
+            _ if worker.draining => "draining".into(),
+            Some(outage) => format!("out until {}: {}", stamp(outage.until_ms), outage.reason),
+            None => "ready".into(),
+        };
+        let load = format!("{} of {} running", offer.running, offer.capacity);
+        vec![String::new(), worker.name.clone(), worker.labels.join(" "), offer.name.clone(), load, state]
+    };
+    let rows =
+        table(workers.iter().flat_map(|worker| worker.engines.iter().map(move |offer| row(worker, offer))));
+    format!("\nThe fleet has {}.\n{rows}", text::count(workers.len(), "worker"))
+}

@@ -1,0 +1,325 @@
+//! One delivery of a job: claim it, run it while the lease holds, and leave the result or give it back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_nats::jetstream::{AckKind, Message};
+use futures::StreamExt;
+use tokio::sync::{OnceCell, watch};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::{Bench, Shop};
+use crate::base::{self, Refusal, text};
+use crate::engine::{Assignment, Progress, Reply};
+use crate::launch::fleet::wire::{self, Cargo, Claim, Head, Job, News, Record, State};
+use crate::launch::{Attempt, Site};
+use crate::levels::{Cause, Failure};
+use crate::pipeline::{Prompt, Task};
+
+/// A job with which so many workers fell silent is taken for the cause.
+const MOST_LOST: u32 = 3;
+/// Once so many workers have given a job back, the last one's failure is its result.
+const MOST_RETURNS: usize = 10;
+const LONGEST_TIMEOUT_SECS: u64 = 6 * 3600;
+const LONGEST_REASON_BYTES: usize = 1_000;
+/// The least time between two reports of progress.
+const PROGRESS_PAUSE: Duration = Duration::from_millis(250);
+
+struct Delivery<'a> {
+    shop: &'a Shop,
+    bench: &'a Bench,
+    message: &'a Message,
+    key: String,
+    claim: Claim,
+    /// The attempt's id on this worker.
+    id: String,
+    /// Set once the code is there.
+    site: OnceCell<Arc<Site>>,
+    cancel: CancellationToken,
+}
+
+pub async fn handle(shop: &Shop, bench: &Bench, message: Message) {
+    let answer = deliver(shop, bench, &message).await.unwrap_or_else(|error| {
+        shop.say(&format!("a job for {} went wrong: {error:#}", bench.name));
+        if error.is::<Refusal>() { AckKind::Ack } else { AckKind::Nak(Some(shop.link.beat())) }
+    });
+    // If this gets lost, the next worker finds the job's record closed.
+    let _ = message.ack_with(answer).await;
+}
+
+/// Returns what the queue should do with the message.
+async fn deliver(shop: &Shop, bench: &Bench, message: &Message) -> Result<AckKind> {
+    let received = Instant::now();
+    let key = Head::of(&message.payload).key;
+    ensure!(wire::is_token(&key), Refusal("a message in the queue is no job, and was dropped".into()));
+    if bench.outage().is_some() {
+        return Ok(AckKind::Nak(None));
+    }
+    let info = message.info().map_err(anyhow::Error::from_boxed)?;
+    let claim = Claim { worker: shop.id.clone(), message: info.stream_sequence, delivery: info.delivered };
+    let id = format!("{key}.{}.{}", claim.message, claim.delivery);
+    let delivery = Delivery {
+        shop,
+        bench,
+        message,
+        key,
+        claim,
+        id,
+        site: OnceCell::new(),
+        cancel: CancellationToken::new(),
+    };
+    let answer = delivery.carry_out(received).await;
+    shop.link.tell(delivery.news(), &News::Ended).await;
+    if let Some(site) = delivery.site.into_inner() {
+        site.forget(&delivery.id);
+        shop.depot.leave(site).await;
+    }
+    answer
+}
+
+impl Delivery<'_> {
+    fn news(&self) -> String {
+        format!("{}.{}", wire::NEWS, self.key)
+    }
+
+    /// An agent is stopped this long after the last renewal, which is before another worker gets its job.
+    fn hold(&self) -> Duration {
+        self.shop.link.lease.mul_f32(0.8)
+    }
+
+    async fn carry_out(&self, received: Instant) -> Result<AckKind> {
+        let Shop { link, options, .. } = self.shop;
+        let stops = link.client.subscribe(format!("{}.{}", wire::STOP, self.key)).await?;
+        let claim = link.persist(|| link.amend(&self.key, |record| self.claimed(record?)));
+        match timeout_at(received + self.hold(), claim).await.context("NATS does not answer")?? {
+            Some(record) if record.is_held_by(&self.claim) => {}
+            // A later delivery of this very message has the job, and the message has to outlast that.
+            Some(Record { state: State::Running(holder), .. }) if holder.message == self.claim.message => {
+                return Ok(AckKind::Progress);
+            }
+            _ => return Ok(AckKind::Ack),
+        }
+
+        let work = self.work();
+        tokio::pin!(work);
+        let stopped = tokio::select! {
+            biased;
+            why = self.keep_lease(received, stops) => why,
+            () = options.abort.cancelled() => "it was stopped",
+            reply = &mut work => return self.conclude(reply).await,
+        };
+        self.cancel.cancel();
+        let reply = work.await;
+        self.shop.say(&format!("stopped the job {}, as {stopped}", self.key));
+        match reply.answer {
+            // The record takes an answer for as long as no other worker has claimed it.
+            Ok(_) => self.conclude(reply).await,
+            Err(_) => {
+                self.give_back(&Reply { answer: Err(Failure::new(Cause::Lost, stopped)), ..reply }).await
+            }
+        }
+    }
+
+    /// The record once this delivery has claimed it, or `None` if it has no right to.
+    fn claimed(&self, record: Record) -> Option<Record> {
+        let record = match &record.state {
+            State::Waiting => record,
+            // The queue delivers a message again only when its lease has run out.
+            State::Running(holder)
+                if holder.message == self.claim.message
+                    && holder.delivery <= self.claim.delivery
+                    && *holder != self.claim =>
+            {
+                record.released()
+            }
+            _ => return None,
+        };
+        let failure = match record.returns.last() {
+            Some(last) if record.returns.len() >= MOST_RETURNS => last.clone(),
+            _ if record.lost >= MOST_LOST => Failure::new(
+                Cause::Lost,
+                format!("{MOST_LOST} workers fell silent while they ran it, so it is not delivered again"),
+            ),
+            _ => return Some(record.with(State::Running(self.claim.clone()))),
+        };
+        let reply = Cargo::Inline(Reply::failed(Failure { retried: true, ..failure }));
+        Some(record.with(State::Done { worker: self.shop.options.name.clone(), reply }))
+    }
+
+    /// Renews the lease for as long as it can, and then says why it cannot.
+    async fn keep_lease(&self, mut renewed: Instant, mut stops: async_nats::Subscriber) -> &'static str {
+        let link = &self.shop.link;
+        let mut asked = renewed;
+        loop {
+            let end = renewed + self.hold();
+            let _ = timeout_at(end.min(asked + link.beat()), stops.next()).await;
+            asked = Instant::now();
+            if asked >= end {
+                return "its lease ran out";
+            }
+            match timeout_at(end.min(asked + self.hold() / 2), self.renew()).await {
+                Ok(Ok(true)) => {
+                    renewed = asked;
+                    self.site.get().inspect(|site| site.renew(&self.id));
+                }
+                Ok(Ok(false)) => return "it was cancelled or went to another worker",
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether the job is still this delivery's.
+    async fn renew(&self) -> Result<bool> {
+        let link = &self.shop.link;
+        if !link.record(&self.key).await?.is_some_and(|(_, record)| record.is_held_by(&self.claim)) {
+            return Ok(false);
+        }
+        let subject = self.message.reply.clone().context("the message takes no acknowledgement")?;
+        link.client.request(subject, AckKind::Progress.into()).await?;
+        Ok(true)
+    }
+
+    async fn work(&self) -> Reply {
+        let (progress, mut reports) = watch::channel(Progress::default());
+        let (attempt, site) = match self.cancel.run_until_cancelled(self.prepare(progress)).await {
+            Some(Ok(prepared)) => prepared,
+            Some(Err(error)) => {
+                let cause = if error.is::<Refusal>() { Cause::Launch } else { Cause::Lost };
+                return Reply::failed(Failure::new(cause, format!("the job was not started: {error:#}")));
+            }
+            None => return Reply::failed(Failure::new(Cause::Cancelled, "cancelled")),
+        };
+        let (agent, start) = (attempt.assignment.task.agent.clone(), Instant::now());
+        let report = async {
+            while reports.changed().await.is_ok() {
+                let Progress { usage, activity } = reports.borrow_and_update().clone();
+                let activity = self.shop.options.secrets.redact(&activity);
+                self.shop.link.tell(self.news(), &News::Progress(Progress { usage, activity })).await;
+                sleep(PROGRESS_PAUSE).await;
+            }
+            std::future::pending().await
+        };
+        let (reply, _) = tokio::select! { ended = site.run(attempt) => ended, never = report => never };
+        let outcome = reply.answer.as_ref().map_or_else(|failure| failure.reason.as_str(), |_| "answered");
+        self.shop.say(&format!(
+            "{agent} on {}, {:.1} s: {outcome}",
+            self.bench.name,
+            start.elapsed().as_secs_f32()
+        ));
+        reply
+    }
+
+    /// Fetches what the job needs. What runs, and with which key, comes from this worker's settings alone.
+    async fn prepare(&self, progress: watch::Sender<Progress>) -> Result<(Attempt, Arc<Site>)> {
+        let Shop { link, depot, options, .. } = self.shop;
+        let refused = |error: anyhow::Error| Refusal(format!("{error:#}"));
+        let job: Job = wire::decode("the job", &self.message.payload).map_err(refused)?;
+        let order = link.unload(job.order).await?;
+        order.check().map_err(refused)?;
+        let (shared, snapshot) =
+            tokio::try_join!(depot.prefix(link, job.shared), depot.snapshot(link, order.code))?;
+        let task = Task {
+            agent: order.agent,
+            stage: order.stage,
+            prompt: Prompt { shared, own: order.own },
+            web: order.web && options.web,
+            schema: order.schema,
+            answer_file: order.answer_file,
+        };
+        // Readers of one snapshot share a checkout, as they do on their dispatcher's machine.
+        let company = if task.writes() {
+            self.id.clone()
+        } else {
+            base::fingerprint([job.run, snapshot.store.display().to_string()])
+        };
+        let site = depot.site(&company, self.hold(), &options.secrets)?;
+        let _ = self.site.set(site.clone());
+        let attempt = Attempt {
+            id: self.id.clone(),
+            assignment: Assignment {
+                task,
+                level: order.level,
+                engine: self.bench.engine.clone(),
+                timeout_secs: order.timeout_secs.min(LONGEST_TIMEOUT_SECS),
+                patient: order.patient,
+            },
+            snapshot,
+            on_progress: Arc::new(move |report| drop(progress.send_replace(report))),
+            cancel: self.cancel.clone(),
+        };
+        Ok((attempt, site))
+    }
+
+    /// The reply without this worker's keys.
+    fn cleaned(&self, Reply { answer, usage, log }: Reply) -> Reply {
+        let secrets = &self.shop.options.secrets;
+        let answer = match answer.map(|answer| (secrets.redact(&answer), answer)) {
+            // A patch that was tampered with would be a wrong fix.
+            Ok((clean, patch)) if clean != patch && patch.starts_with("diff --git ") => {
+                Err(Failure::new(Cause::Unparsable, "its edits hold a key of the worker"))
+            }
+            Ok((clean, _)) => Ok(clean),
+            Err(failure) => Err(Failure {
+                reason: text::head(&secrets.redact(&failure.reason), LONGEST_REASON_BYTES),
+                ..failure
+            }),
+        };
+        Reply { answer, usage, log: secrets.redact(&log) }
+    }
+
+    async fn conclude(&self, reply: Reply) -> Result<AckKind> {
+        let (mut reply, link) = (self.cleaned(reply), &self.shop.link);
+        // A job that was refused says nothing about the engine.
+        let is_refused =
+            self.site.get().is_none() && reply.answer.as_ref().is_err_and(|f| f.cause == Cause::Launch);
+        if !is_refused && self.bench.note(reply.answer.as_ref().err()) {
+            self.shop.say(&format!("{} takes no jobs for now", self.bench.name));
+            self.shop.announce().await;
+            return self.give_back(&reply).await;
+        }
+        let worker = self.shop.options.name.clone();
+        if let Err(failure) = &mut reply.answer {
+            failure.reason = format!("on the worker {worker}: {}", failure.reason);
+        }
+        let store = async {
+            let state = State::Done { worker, reply: link.stow(reply).await? };
+            self.settle(|record| record.with(state.clone())).await
+        };
+        // A large answer can take longer than a lease to store.
+        let renew = async {
+            loop {
+                sleep(link.beat()).await;
+                let _ = self.renew().await;
+            }
+        };
+        tokio::select! { answer = store => answer, never = renew => never }
+    }
+
+    async fn give_back(&self, reply: &Reply) -> Result<AckKind> {
+        let named = |failure: &Failure| Failure {
+            reason: format!("by the worker {}: {}", self.shop.options.name, failure.reason),
+            ..failure.clone()
+        };
+        self.settle(|mut record| {
+            record.returns.extend(reply.answer.as_ref().err().map(named));
+
+            Record { state: State::Waiting, spent: record.spent + reply.usage, ..record }
+        })
+        .await
+    }
+
+    /// Changes the record if the job is still this delivery's. That is the fence: a worker that lost its
+    /// lease changes nothing, and leaves the message to the worker that has it now.
+    async fn settle(&self, change: impl Fn(Record) -> Record) -> Result<AckKind> {
+        let link = &self.shop.link;
+        let fenced =
+            |record: Option<Record>| record.filter(|record| record.is_held_by(&self.claim)).map(&change);
+        Ok(match link.persist(|| link.amend(&self.key, fenced)).await?.map(|record| record.state) {
+            Some(State::Waiting) => AckKind::Nak(None),
+            Some(State::Running(_)) => AckKind::Progress,
+            _ => AckKind::Ack,
+        })
+    }
+}
