@@ -109,6 +109,7 @@ async fn offered(settings: &Settings, named: &[String]) -> Result<Vec<(String, E
 async fn check(engine: &Engine) -> Result<(), String> {
     match engine.kind {
         None => Err("it has no `kind`; give it one in the settings".into()),
+        _ if engine.max_parallel == Some(0) => Err("its `max_parallel` is 0".into()),
         // Each job names its model.
         _ if engine.is_http() => {
             http::availability(engine, &Level { model: Some("any".into()), ..Level::default() })

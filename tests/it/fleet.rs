@@ -315,3 +315,24 @@ fn a_daemon_reviews_on_the_fleet_and_shows_its_workers() {
     worker.signal(rustix::process::Signal::TERM);
     wait_until("the worker has left", || daemon.get("/v1/workers")["workers"] == json!([]));
 }
+
+#[test]
+fn the_script_starts_a_fleet_to_try_and_leaves_nothing() {
+    let here = Sandbox::new();
+    for name in ["nats-server", "jq", "mktemp", "od"] {
+        here.link(name, &program(name));
+    }
+    let mut script = here.command(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/try-fleet"));
+    script.env("ASSIZE_BINARY", env!("CARGO_BIN_EXE_assize"));
+    let mut fleet = Service::start(script, &here.root.join("log"));
+    fleet.wait_for("Ctrl-C ends the fleet.");
+    let log = fleet.log();
+    let line = log.lines().find(|line| line.contains(" review --config")).unwrap_or_default();
+    let review = Ran::from(here.command("sh").args(["-c", &format!("{line} --json")]).output().unwrap());
+    fleet.signal(rustix::process::Signal::TERM);
+    assert_eq!(fleet.exit_code(), Some(130));
+
+    assert_has(&log, "two is ready for mine");
+    assert_eq!(review.exits(0).json()["agents"][0]["attempts"][0]["mode"], "fleet");
+    assert_eq!(fs::read_dir(here.root.join("tmp")).unwrap().count(), 0);
+}

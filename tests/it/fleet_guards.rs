@@ -77,7 +77,7 @@ impl Rig {
         job["key"] = json!(key);
         self.nats.publish(
             &format!("assize.records.{key}"),
-            json!({"version": 1, "state": "waiting", "lost": 0, "returns": [], "spent": {}}),
+            json!({"version": 1, "state": "waiting", "lost": [], "returns": [], "spent": {}}),
         );
         self.nats.publish("assize.jobs.v1-mine", job);
         wait_until("the job is done", || self.nats.jobs("done") > done);

@@ -81,6 +81,10 @@ fn a_worker_that_wakes_with_a_stale_answer_changes_nothing() {
     assert_eq!((nats.jobs("running"), nats.size("ASSIZE_JOBS").0), (1, 1));
     other.open_gate();
     assert_eq!(Ran::wait(review).exits(0).json()["verdict"], "GO");
+    // A worker that lives on is no evidence against the job.
+    let log = rig.here.run(&["logs", "flow"]).stdout;
+    assert_has(&log, "Given back by the worker first: its lease ran out");
+    assert_lacks(log, "fell silent");
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod daemon_schedules;
 mod dashboard;
 mod files;
 mod fleet;
+mod fleet_chaos;
 mod fleet_guards;
 mod fleet_leases;
 mod formats;

@@ -28,6 +28,7 @@ const DEFAULT_LEASE_SECS: u64 = 30;
 const LONGEST_LEASE_SECS: u64 = 3600;
 /// A cluster may take this long to elect a leader.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The server's default of 512 would be the most workers that can wait on a queue.
 const MOST_PULLS: i64 = 100_000;
@@ -51,8 +52,9 @@ impl Link {
         let options = credentials(config)
             .await?
             .name("assize")
-            // Three pings without an answer end a connection, which leaves half a lease to find another.
-            .ping_interval((lease / 6).max(Duration::from_secs(1)))
+            // Three pings without an answer end a connection, which leaves most of a lease to find another.
+            .connection_timeout(CONNECT_TIMEOUT)
+            .ping_interval((lease / 15).max(Duration::from_secs(1)))
             .reconnect_delay_callback(|tries| {
                 Duration::from_millis(100 * tries.saturating_sub(1) as u64).min(LONGEST_PAUSE)
             })

@@ -1,18 +1,28 @@
 //! Each job's record: the last message on its subject, which the stream's leader serves and guards.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
+use tokio::time::timeout;
 
 use super::link::{Link, RECORDS};
 use super::wire::{self, Record};
 use crate::base::Refusal;
 
+/// A stream without a leader does not answer at all, and a lease is running meanwhile.
+const LONGEST_READ: Duration = Duration::from_secs(2);
+
 impl Link {
     /// The record with its revision.
     pub async fn record(&self, key: &str) -> Result<Option<(u64, Record)>> {
         let subject = format!("{}.{key}", wire::RECORDS);
-        match self.stream(RECORDS).await?.get_last_raw_message_by_subject(&subject).await {
+        let stream = self.stream(RECORDS).await?;
+        match timeout(LONGEST_READ, stream.get_last_raw_message_by_subject(&subject))
+            .await
+            .context("NATS does not answer")?
+        {
             Ok(message) => {
                 let record = wire::decode("the job's record", &message.payload);
                 Ok(Some((message.sequence, record.map_err(|error| Refusal(format!("{error:#}")))?)))

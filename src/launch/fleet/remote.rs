@@ -286,11 +286,8 @@ impl Errand<'_> {
         let Reply { answer, usage, log } = self.fleet.link.unload(reply).await?;
         let mut story: Vec<_> =
             record.returns.iter().map(|failure| format!("Given back {}", failure.reason)).collect();
-        if record.lost > 0 {
-            story.push(format!(
-                "{} fell silent while running it.",
-                text::count(record.lost as usize, "worker")
-            ));
+        if !record.lost.is_empty() {
+            story.push(format!("{} fell silent while running it.", text::count(record.lost.len(), "worker")));
         }
         story.extend([format!("Ended on the worker {worker}.\n"), log]);
         let answer = answer.map_err(|failure| Failure { reason: text::inert(&failure.reason), ..failure });

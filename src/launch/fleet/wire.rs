@@ -185,8 +185,8 @@ pub struct Code {
 pub struct Record {
     pub version: u32,
     pub state: State,
-    /// How many workers fell silent while they had the job.
-    pub lost: u32,
+    /// The deliveries that fell silent. One whose worker turns out to live takes itself off the list.
+    pub lost: Vec<Claim>,
     /// Why each worker that gave the job back did so.
     pub returns: Vec<Failure>,
     /// What those workers and the lost ones used.
@@ -214,7 +214,13 @@ pub struct Claim {
 
 impl Record {
     pub fn new() -> Self {
-        Self { version: VERSION, state: State::Waiting, lost: 0, returns: Vec::new(), spent: Usage::FREE }
+        Self {
+            version: VERSION,
+            state: State::Waiting,
+            lost: Vec::new(),
+            returns: Vec::new(),
+            spent: Usage::FREE,
+        }
     }
 
     pub fn with(self, state: State) -> Self {
@@ -230,16 +236,12 @@ impl Record {
     }
 
     /// Takes the job from a worker that fell silent. Nobody knows what that worker spent.
-    pub fn released(self) -> Self {
-        match self.state {
-            State::Running(_) => Self {
-                state: State::Waiting,
-                lost: self.lost + 1,
-                spent: self.spent + Usage::default(),
-                ..self
-            },
-            _ => self,
+    pub fn released(mut self) -> Self {
+        if let State::Running(claim) = std::mem::replace(&mut self.state, State::Waiting) {
+            self.lost.push(claim);
+            self.spent = self.spent + Usage::default();
         }
+        self
     }
 }
 

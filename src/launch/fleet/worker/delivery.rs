@@ -19,7 +19,7 @@ use crate::levels::{Cause, Failure};
 use crate::pipeline::{Prompt, Task};
 
 /// A job with which so many workers fell silent is taken for the cause.
-const MOST_LOST: u32 = 3;
+const MOST_LOST: usize = 3;
 /// Once so many workers have given a job back, the last one's failure is its result.
 const MOST_RETURNS: usize = 10;
 const LONGEST_TIMEOUT_SECS: u64 = 6 * 3600;
@@ -93,7 +93,13 @@ impl Delivery<'_> {
         let Shop { link, options, .. } = self.shop;
         let stops = link.client.subscribe(format!("{}.{}", wire::STOP, self.key)).await?;
         let claim = link.persist(|| link.amend(&self.key, |record| self.claimed(record?)));
-        match timeout_at(received + self.hold(), claim).await.context("NATS does not answer")?? {
+        let Ok(claimed) = timeout_at(received + self.hold(), claim).await else {
+            // The claim may have been written all the same.
+            return self
+                .give_back(&Reply::failed(Failure::new(Cause::Lost, "NATS did not answer in time")))
+                .await;
+        };
+        match claimed? {
             Some(record) if record.is_held_by(&self.claim) => {}
             // A later delivery of this very message has the job, and the message has to outlast that.
             Some(Record { state: State::Running(holder), .. }) if holder.message == self.claim.message => {
@@ -138,7 +144,7 @@ impl Delivery<'_> {
         };
         let failure = match record.returns.last() {
             Some(last) if record.returns.len() >= MOST_RETURNS => last.clone(),
-            _ if record.lost >= MOST_LOST => Failure::new(
+            _ if record.lost.len() >= MOST_LOST => Failure::new(
                 Cause::Lost,
                 format!("{MOST_LOST} workers fell silent while they ran it, so it is not delivered again"),
             ),
@@ -159,7 +165,7 @@ impl Delivery<'_> {
             if asked >= end {
                 return "its lease ran out";
             }
-            match timeout_at(end.min(asked + self.hold() / 2), self.renew()).await {
+            match timeout_at(end.min(asked + self.hold() / 3), self.renew()).await {
                 Ok(Ok(true)) => {
                     renewed = asked;
                     self.site.get().inspect(|site| site.renew(&self.id));
@@ -311,11 +317,20 @@ impl Delivery<'_> {
     }
 
     /// Changes the record if the job is still this delivery's. That is the fence: a worker that lost its
-    /// lease changes nothing, and leaves the message to the worker that has it now.
+    /// lease leaves the job and its message to the worker that has it now. It only says that it lives, so
+    /// that an outage of the servers is not taken for a job that kills its workers.
     async fn settle(&self, change: impl Fn(Record) -> Record) -> Result<AckKind> {
         let link = &self.shop.link;
-        let fenced =
-            |record: Option<Record>| record.filter(|record| record.is_held_by(&self.claim)).map(&change);
+        let fenced = |record: Option<Record>| match record? {
+            record if record.is_held_by(&self.claim) => Some(change(record)),
+            mut record if record.is_open() && record.lost.contains(&self.claim) => {
+                record.lost.retain(|claim| *claim != self.claim);
+                let why = format!("by the worker {}: its lease ran out", self.shop.options.name);
+                record.returns.push(Failure::new(Cause::Lost, why));
+                Some(record)
+            }
+            _ => None,
+        };
         Ok(match link.persist(|| link.amend(&self.key, fenced)).await?.map(|record| record.state) {
             Some(State::Waiting) => AckKind::Nak(None),
             Some(State::Running(_)) => AckKind::Progress,
