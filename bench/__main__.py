@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import dispatch, growth, money, size, wait
+from . import dispatch, fleet, growth, money, size, wait
 from .figures import SAMPLES, Figure
 from .lab import Lab
 
@@ -19,6 +19,7 @@ Row = Callable[[Lab], Iterator[Figure]]
 GROUPS: dict[str, list[Row]] = {
     "wait": [wait.first_request, wait.overhead, wait.failover, wait.critical_path],
     "dispatch": [dispatch.attempts],
+    "fleet": [fleet.fleet_throughput, fleet.fleet_cost],
     "growth": [growth.history, growth.diff, growth.findings, growth.queue],
     "money": [money.unchanged, money.prefix, money.cache, money.bill, money.since_last, money.lead],
     "size": [size.review, size.in_flight, size.idle],

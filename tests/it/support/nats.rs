@@ -10,7 +10,7 @@ use async_nats::jetstream::{self, Context};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{Sandbox, program, put, wait_until};
+use super::{GATE, Sandbox, program, put, wait_until};
 
 /// A process that ends with its test. All that it prints goes to one file.
 pub struct Service {
@@ -210,11 +210,7 @@ impl Sandbox {
 
     /// Has `who` note its process id and then wait for [`Sandbox::open_gate`].
     pub fn gate(&self, who: &str) {
-        self.script(who, "echo $$ >>\"$SCRIPTS/pids\"\nwhile [ -d \"$SCRIPTS\" ] && [ ! -e \"$SCRIPTS/open\" ]; do sleep 0.1; done");
-    }
-
-    pub fn open_gate(&self) {
-        put(&self.scripts.join("open"), "");
+        self.script(who, &format!("echo $$ >>\"$SCRIPTS/pids\"\n{GATE}"));
     }
 
     /// Waits until so many agents have come to the gate, and returns their process ids.
