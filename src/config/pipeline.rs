@@ -17,6 +17,7 @@ use crate::pipeline::gate::Item;
 
 /// The steps of an agent's pipeline. Paths are relative to the repository.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Pipeline {
     /// Style rules that the critic holds every stage to.
     #[serde(default)]
@@ -27,6 +28,7 @@ pub struct Pipeline {
 
 /// A stage, or a unit within one.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Unit {
     pub name: String,
     /// The files, directories or globs that it produces. They may be ignored by git.

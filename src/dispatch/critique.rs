@@ -11,10 +11,12 @@ use super::patch::Patch;
 use super::sitting::{Conclusion, RunSummary, Sitting};
 use super::{Call, Dispatcher, blocking};
 use crate::base::{fingerprint, refuse, text};
+use crate::config::Unit;
 use crate::findings::{Code, Verdict};
 use crate::pipeline::Stage;
 use crate::pipeline::critique::{Answer, Assessment, Decision, MOST_REVISIONS, Round, Standard, logs};
 use crate::project::Rounds;
+use crate::store::Store;
 
 /// What `assize critique` returns.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -49,8 +51,12 @@ impl Dispatcher {
         if unit.artifacts.is_empty() {
             refuse!("{} has nothing to critique; give it `artifacts` in the pipeline file", unit.name);
         }
-        let work =
-            blocking(|| bench.require_trust(&self.store, unit).and_then(|()| bench.work(&self.store, unit)))?;
+        if request.revise {
+            // Half of a revision is not to be judged.
+            let (repo, store) = (&bench.setup.policy.repo, self.store.repo_dir(bench.setup.root()));
+            blocking(|| repo.complete_patches(&store))?;
+        }
+        let work = blocking(|| trusted_work(&bench, &self.store, unit))?;
         let held = format!("{CRITIQUE}/{}/{}", bench.name, unit.name.replace('/', "."));
         let holding = self.hold(&bench, request, &work, held.clone()).await?;
         let rounds = Rounds::open(bench.setup.home(), &held)?;
@@ -73,6 +79,11 @@ impl Dispatcher {
             fixed_files,
         })
     }
+}
+
+fn trusted_work<'a>(bench: &Bench, store: &Store, unit: &'a Unit) -> Result<Work<'a>> {
+    bench.require_trust(store, unit)?;
+    bench.work(store, unit)
 }
 
 impl Critic<'_> {
@@ -105,11 +116,7 @@ impl Critic<'_> {
             }
             // The critic has to see the work tree as the patch left it, with what the user did meanwhile.
             let Sitting { bench, dispatcher, .. } = self.sitting;
-            work = blocking(|| {
-                bench
-                    .require_trust(&dispatcher.store, work.unit)
-                    .and_then(|()| bench.work(&dispatcher.store, work.unit))
-            })?;
+            work = blocking(|| trusted_work(bench, &dispatcher.store, work.unit))?;
             self.sitting.move_to(&work)?;
             revisions -= 1;
         }

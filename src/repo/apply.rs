@@ -18,6 +18,8 @@ use super::{Repo, git};
 use crate::base::disk::{self, Lock};
 use crate::base::sha256;
 
+const APPLYING: &str = "applying";
+
 /// A regular file.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Content {
@@ -49,6 +51,20 @@ impl Repo {
         let outcome = self.replace_files(edits)?;
         fs::remove_file(record)?;
         Ok(outcome)
+    }
+
+    /// Completes, or else takes back, each patch that a crash left half applied.
+    pub fn complete_patches(&self, store: &Path) -> Result<()> {
+        let dir = store.join(APPLYING);
+        let _turn = Lock::dir(&dir)?;
+        for entry in fs::read_dir(dir)? {
+            let record = entry?.path();
+            if !record.to_string_lossy().ends_with(disk::TEMPORARY_SUFFIX) {
+                self.replace_files(serde_json::from_slice(&fs::read(&record)?)?).map(drop)?;
+            }
+            fs::remove_file(record)?;
+        }
+        Ok(())
     }
 
     /// Whether the files already hold what `patch` makes of them.
@@ -157,7 +173,7 @@ impl Repo {
 
 /// The file that holds a patch's edits while they are being made.
 fn record_of(store: &Path, patch: &str) -> PathBuf {
-    store.join("applying").join(sha256(patch))
+    store.join(APPLYING).join(sha256(patch))
 }
 
 fn read(path: &Path) -> Result<Option<Content>> {
@@ -206,6 +222,14 @@ mod tests {
             assert_eq!(repo.apply(store, &patch).unwrap().is_ok(), applies);
             assert_eq!(["a", "b"].map(|name| fs::read_to_string(repo.root.join(name)).unwrap()), expected);
             assert_eq!(repo.is_applied(store, &patch).unwrap(), applies);
+
+            // The same happens for a caller that no longer has the patch.
+            disk::write(&record_of(store, &patch), serde_json::to_vec(&edits).unwrap()).unwrap();
+            write("a", "2\n");
+            write("b", b);
+            repo.complete_patches(store).unwrap();
+            assert_eq!(["a", "b"].map(|name| fs::read_to_string(repo.root.join(name)).unwrap()), expected);
+            assert!(!record_of(store, &patch).exists());
         }
     }
 }

@@ -376,3 +376,54 @@ fn a_crash_loses_no_answer_and_counts_no_cycle_twice() {
     assert_eq!(outcome(&review(&sandbox, &["plan"], 1)), "reject 2");
     assert_eq!(sandbox.open_runs(), [] as [Value; 0]);
 }
+
+#[tokio::test]
+async fn an_agent_drives_both_procedures_over_mcp() {
+    let sandbox = pipeline();
+    sandbox.answer("critic", json!({"findings": []}));
+    let lead = crate::mcp::Lead::of(&sandbox).await;
+    let critique = lead.call("critique", json!({"stage": "plan", "wait_seconds": 600})).await;
+    assert_eq!((&critique["decision"], &critique["round"]), (&json!("PASS"), &json!(1)));
+
+    let advance = json!({"action": "advance", "stage": "plan"});
+    assert_has(lead.try_call("gate", advance.clone()).await.unwrap_err(), "has no approval");
+    let handover = json!({"role": "planner", "status": "complete", "deliverables": ["plan.md"]});
+    let started =
+        lead.call("gate_review", json!({"stage": "plan", "handover": handover, "wait_seconds": 0})).await;
+    assert_eq!(started["status"], "running");
+    assert_eq!(outcome(&lead.call("await", json!({"wait_seconds": 600})).await), "approve 1");
+    assert_has(sandbox.prompt("gate"), "planner");
+    lead.call("gate", advance).await;
+    assert_has(lead.try_call("gate", json!({"action": "stop"})).await.unwrap_err(), "says nothing");
+    let ledger = lead.call("gate", json!({"action": "skip", "stage": "ship", "authorizer": USER})).await;
+    assert_eq!(column(&ledger["stages"], "status"), ["advanced", "pending", "skipped"]);
+}
+
+#[test]
+fn one_stage_serves_both_commands() {
+    let sandbox = Sandbox::new();
+    let item = "Every section has a source";
+    sandbox.write(
+        "p.yaml",
+        format!(
+            "playbook: docs/style.md\nstages:\n  - name: script\n    artifacts: [script.json]\n    \
+             schema: schemas/script.json\n    checks: [[\"sh\", \"checks/timing.sh\"]]\n    \
+             review_focus: [Timing]\n    success_criteria: [{item}]\n    \
+             checklist: [{{item: {item}, methodology-ref: \"docs/method.md#script\"}}]\n"
+        ),
+    );
+    for (path, content) in [
+        ("docs/style.md", "Be brief."),
+        ("script.json", "{}"),
+        ("schemas/script.json", "{}"),
+        ("checks/timing.sh", ""),
+    ] {
+        sandbox.write(path, content);
+    }
+    sandbox.answer("critic", json!({"findings": [], "criteria": [{"item": item, "met": "yes"}]}));
+    sandbox.answer("gate", approval(&[item]));
+    sandbox.run(&["critique", "script", "--pipeline", "p.yaml"]).exits(0);
+    let warnings = &review(&sandbox, &["script", "--pipeline", "p.yaml"], 0)["warnings"];
+    assert_has(warnings, "the methodology docs/method.md does not exist");
+    assert_eq!(step(&sandbox, &["advance", "script", "--pipeline", "p.yaml"])["status"], "complete");
+}

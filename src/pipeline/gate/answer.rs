@@ -21,7 +21,7 @@ static VAGUE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// An item of a unit's checklist.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Item {
     /// A statement that is true of finished work.
     pub item: String,

@@ -103,6 +103,9 @@ fn play(commands: Vec<(usize, Command)>) -> usize {
     let by = |is_valid| authorizer(if is_valid { "user said: yes" } else { "budget" });
     ledger.follow(&UNITS.map(String::from));
     for (index, command) in commands {
+        // Most commands go to the unit whose turn it is, or few would get past the first refusal.
+        let current = UNITS.iter().position(|unit| ledger.current().is_some_and(|row| row.name == *unit));
+        let index = if index < UNITS.len() { index } else { current.unwrap_or(0) };
         let (unit, before, own) = (UNITS[index], ledger.clone(), &mut seen[index]);
         let digest = own.version.to_string();
         match command {
@@ -161,7 +164,7 @@ fn no_sequence_of_commands_closes_a_unit_without_an_approval_or_an_authorizer() 
     let config = ProptestConfig { cases: 64, failure_persistence: None, ..ProptestConfig::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let advanced = std::cell::Cell::new(0);
-    let sequences = prop::collection::vec((0..UNITS.len(), command()), 0..150);
+    let sequences = prop::collection::vec((0..3 * UNITS.len(), command()), 0..150);
     let result = runner.run(&sequences, |commands| {
         advanced.set(advanced.get() + play(commands));
         Ok(())
