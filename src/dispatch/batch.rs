@@ -60,6 +60,7 @@ impl Batch {
             );
         };
         let home = Home::of(&record.report.repo);
+        home.ensure()?;
         let scope = home.scope(&record.report.review_type);
         Ok(Self { dispatcher: dispatcher.clone(), record, pin, home, scope, lock })
     }
@@ -175,6 +176,7 @@ impl Batch {
     async fn archive(&mut self, events: Vec<Event>) -> Result<()> {
         let number = self.number();
         blocking(|| {
+            crate::repo::sweep_scratch(&self.pin.snapshot.store)?;
             self.scope.archive(number)?;
             self.record.report.dir = Some(self.scope.relative(Some(number)));
             self.set_final_status();

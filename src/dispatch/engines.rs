@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::trust::named_files;
+use super::trust::{named_files, unpinned_file};
 use super::{Setup, blocking, new_run_id};
 use crate::base::{Millis, disk, fingerprint, refuse, text};
 use crate::config::{Engine, FleetConfig, Kind};
@@ -16,6 +16,7 @@ use crate::launch;
 use crate::launch::fleet::{self, Fleet};
 use crate::levels::{Availability, Health, Level};
 use crate::pipeline::Rules;
+use crate::repo::Snapshot;
 use crate::store::Store;
 
 const INSTALL_CHECK_SECS: u64 = 60;
@@ -55,6 +56,19 @@ impl Engines {
             engines.iter().map(|(name, engine)| (name.clone(), identity(name, engine))).collect();
         let fleet = setup.settings.config.fleet.clone();
         Ok(Self { engines, levels, identities, fleet, health: blocking(|| store.health())? })
+    }
+
+    /// Takes out the levels that would run a file of `snapshot` which is not pinned.
+    pub fn confine_to(&mut self, store: &Store, root: &std::path::Path, snapshot: &Snapshot) -> Result<()> {
+        for (name, engine) in &self.engines {
+            let Some(path) = unpinned_file(store, root, &engine.words(), snapshot)? else { continue };
+            for (_, obstacle) in self.levels.iter_mut().filter(|(level, _)| level.engine == *name) {
+                obstacle.get_or_insert(format!(
+                    "it runs {path}, which the snapshot does not hold as `assize trust` pinned it"
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn engine(&self, level: &Level) -> Engine {

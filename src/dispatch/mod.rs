@@ -18,6 +18,7 @@ mod prepare;
 mod request;
 mod review;
 mod run;
+mod salvage;
 mod setup;
 mod sitting;
 mod slots;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Run, Setup, blocking};
-use crate::base::text;
+use crate::base::{disk, sha256, text};
 use crate::launch;
 use crate::pipeline::Role;
 use crate::repo::{self, Snapshot};
@@ -52,8 +52,19 @@ impl Patch {
         }
         blocking(|| {
             let (repo, store, patch) = (&setup.policy.repo, &self.after.store, &self.text);
-            // A crash may have come between applying the patch and recording that.
-            let applied = if repo.is_applied(store, patch)? { Ok(()) } else { repo.apply(store, patch)? };
+            // Only a note made before a crash tells our own edit from a work tree that never had the fault.
+            let intent = run.dir().join(format!("applying-{:.16}", sha256(patch)));
+            let applied = match repo.is_applied(store, patch)? {
+                true if intent.exists() => Ok(()),
+                true => {
+                    Err("it already reads as the fix would leave it, so it is not the code that was reviewed"
+                        .into())
+                }
+                false => {
+                    disk::write(&intent, "")?;
+                    repo.apply(store, patch)?.inspect_err(|_| drop(std::fs::remove_file(&intent)))
+                }
+            };
             Ok(applied.map_err(|why| format!("{CLASH}: {why}")))
         })
     }

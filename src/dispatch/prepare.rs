@@ -9,13 +9,15 @@ use super::bench::{CRITIQUE, GATE};
 use super::{Call, Dispatcher, Engines, Request, Setup, blocking};
 use crate::base::{now, refuse};
 use crate::brief::{Brief, Library, Material};
-use crate::findings::{Checker, Code, Issue, Resolution};
+use crate::findings::{Checker, Code};
 use crate::pipeline::{Report, Role, Rules, Stage, Status};
 use crate::project::{Index, Scope};
 use crate::repo::{ChangedFile, Range, Repo, Selection, Snapshot};
 use crate::store::{RunFilter, RunRecord, Store};
 
 const STAGES: [Stage; 3] = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
+
+const POLICY_DIRS: [&str; 4] = [".sdd/settings/", ".sdd/lib/", ".assize/settings/", ".assize/lib/"];
 
 /// What a review has fixed, kept in its record.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -106,9 +108,13 @@ impl Dispatcher {
             if setup.policy.commit.is_none() {
                 library.memory.pending = index.pending();
             }
-            report
-                .warnings
-                .extend(library.warnings.iter().cloned().chain(policy_warning(&setup, &role, &files)));
+            // The settings under review choose the targets, so these must not decide whether their edit is seen.
+            let is_narrowed = !selection.targets.is_empty() || !selection.paths.is_empty();
+            let of_policy =
+                Selection { targets: POLICY_DIRS.map(String::from).into(), ..Selection::default() };
+            let unselected = if is_narrowed { snapshot.change(&of_policy)? } else { Vec::new() };
+            report.warnings.extend(library.warnings.iter().cloned());
+            report.warnings.extend(policy_warning(&setup, &role, files.iter().chain(&unselected)));
             let targets = if role.targets.is_empty() { Vec::new() } else { snapshot.files(&role.targets)? };
             let (frame, active_dir) = (setup.frame(&role), scope.relative(None));
             let mut brief = Brief::new(Material {
@@ -121,8 +127,7 @@ impl Dispatcher {
                 active_dir,
             })?;
             if let Some((Report { batch: Some(batch), docket, .. }, _)) = &earlier {
-                let unfixed = |issue: &&Issue| issue.resolution != Some(Resolution::Fixed);
-                brief.plan.carried = Some((*batch, docket.issues.iter().filter(unfixed).cloned().collect()));
+                brief.plan.carried = Some((*batch, docket.to_carry()));
                 report.since_batch = Some(*batch);
             }
             // Comments on a pull request must lie in its whole diff, whatever part was reviewed.
@@ -197,13 +202,17 @@ fn require_paths(snapshot: &Snapshot, paths: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn policy_warning(setup: &Setup, role: &Role, files: &[ChangedFile]) -> Option<String> {
+fn policy_warning<'a>(
+    setup: &Setup,
+    role: &Role,
+    files: impl Iterator<Item = &'a ChangedFile>,
+) -> Option<String> {
     let is_policy = |path: &&str| {
-        let in_home = [".sdd/", ".assize/"].iter().find_map(|home| path.strip_prefix(home));
-        in_home.is_some_and(|path| path.starts_with("settings/") || path.starts_with("lib/"))
+        POLICY_DIRS.iter().any(|dir| path.starts_with(dir))
             || role.guidelines.iter().any(|name| std::path::Path::new(path).ends_with(name))
     };
-    let edited: Vec<_> = files.iter().map(|file| file.path.as_str()).filter(is_policy).take(10).collect();
+    let edited: indexmap::IndexSet<_> = files.map(|file| file.path.as_str()).filter(is_policy).collect();
+    let edited: Vec<_> = edited.into_iter().take(10).collect();
     (setup.policy.commit.is_none() && !edited.is_empty()).then(|| {
         format!(
             "the change edits the policy of its own review ({}); --policy-from reads it from the base",

@@ -137,7 +137,12 @@ impl Dispatcher {
         prepared: Prepared,
     ) -> Result<Report> {
         let Prepared { report, role, scope, setup, .. } = prepared;
-        let message = Some(role.no_changes_message);
+        let all_skipped = !report.coverage.skipped.is_empty();
+        let message = Some(if all_skipped {
+            "Every changed file is skipped. Nothing to review.".into()
+        } else {
+            role.no_changes_message
+        });
         let report = Report {
             run: id,
             status: Status::NoChanges,
@@ -241,6 +246,7 @@ impl Dispatcher {
         let mut run = Run::open(self, &id, &setup, (rules, engines), record.report.batch.unwrap_or(0), call)?;
         let mut review = Review::new(&brief.plan, &brief.library.memory, code.checker(&brief));
         sit(&mut run, &mut review, &brief, &code, &dir).await?;
+        record.report.warnings.extend(run.disown_if_meddled(&code.snapshot).await?);
         run.close().await?;
         if !review.is_done() {
             self.end_early(record, Status::Cancelled, "cancelled").await?;

@@ -47,6 +47,7 @@ pub struct Run {
     pub cancel: CancellationToken,
     dispatcher: Arc<Dispatcher>,
     engines: Engines,
+    root: std::path::PathBuf,
     secrets: Secrets,
     fresh: bool,
     tasks: HashMap<String, (Task, Snapshot)>,
@@ -133,6 +134,7 @@ impl Run {
             site: Arc::new(site.with_host(call.host.clone()).with_fleet(setup.settings.config.fleet.clone())),
             secrets: setup.secrets.clone(),
             fresh: options.fresh,
+            root: setup.root().to_owned(),
             tasks: HashMap::new(),
             attempts: JoinSet::new(),
             sleepers: Vec::new(),
@@ -145,6 +147,11 @@ impl Run {
             cancel,
             engines,
         })
+    }
+
+    /// The run's private directory.
+    pub fn dir(&self) -> std::path::PathBuf {
+        self.dispatcher.store.run_dir(&self.id)
     }
 
     fn outside(&self) -> Outside<'_> {
@@ -162,6 +169,7 @@ impl Run {
 
     /// Gives agents their tasks. One that the journal knows keeps its answer or its living attempt.
     pub fn seat(&mut self, tasks: Vec<Task>, snapshot: &Snapshot) -> Result<()> {
+        blocking(|| self.engines.confine_to(&self.dispatcher.store, &self.root, snapshot))?;
         let new = tasks.iter().filter(|task| self.panel.agent(&task.agent).is_none());
         let events: Vec<_> = blocking(|| new.flat_map(|task| self.propose(task, snapshot)).collect());
         for task in tasks {
@@ -377,6 +385,24 @@ impl Run {
         })
     }
 
+    /// If a reviewer edited the checkout that its siblings read, says so and has the cache forget their answers.
+    pub async fn disown_if_meddled(&self, snapshot: &Snapshot) -> Result<Option<String>> {
+        let edited = self.site.meddled_files(snapshot).await;
+        let Some(first) = edited.first() else { return Ok(None) };
+        let inspectors = self.panel.agents().filter(|agent| agent.ask.stage == Stage::Inspectors);
+        let keys = inspectors.flat_map(|agent| {
+            let levels = agent.current().iter().map(|attempt| &attempt.started.level);
+            levels
+                .chain([&self.rules.starts[&Stage::Inspectors].asked])
+                .map(|level| self.engines.cache_key(&agent.ask.key, level))
+        });
+        blocking(|| self.dispatcher.store.forget_answers(keys))?;
+        let files = text::count(edited.len(), "file");
+        Ok(Some(format!(
+            "a reviewer edited {files} of the shared checkout, such as {first}; others may have read the edit"
+        )))
+    }
+
     /// Waits for the attempts that a cancellation is stopping, and frees all that the run took.
     pub async fn close(&mut self) -> Result<()> {
         let mut all = Vec::new();
@@ -389,7 +415,7 @@ impl Run {
     }
 }
 
-fn attempt_id(started: &Started) -> String {
+pub fn attempt_id(started: &Started) -> String {
     format!("{}.{}", started.agent, started.attempt)
 }
 

@@ -10,7 +10,8 @@ use crate::base::disk;
 use crate::config::{Config, Document, Layer, Pipeline, Settings, Unit, trusted_keys};
 use crate::pipeline::Argv;
 use crate::project::Home;
-use crate::repo::Repo;
+use crate::repo::{Repo, Snapshot};
+use crate::store::Store;
 
 pub const PIPELINE: &str = "settings/pipeline.yaml";
 
@@ -69,15 +70,45 @@ pub fn check_files(root: &Path, pipeline: &Pipeline, unit: &Unit) -> Vec<(String
 /// An agent starts in the checkout, so any relative word, also inside a line of shell or after
 /// `=`, may be such a file.
 pub fn named_files(root: &Path, words: &[String]) -> Vec<(String, Vec<u8>)> {
-    let pieces =
-        words.iter().flat_map(|word| word.split(|c: char| c.is_whitespace() || "=;&|<>()'\"`".contains(c)));
-    let paths: indexmap::IndexSet<PathBuf> = (words.iter().map(String::as_str).chain(pieces))
-        .map(|word| Path::new(word).components().filter(|part| *part != Component::CurDir).collect())
-        .filter(|path: &PathBuf| path.is_relative() && root.join(path).is_file())
-        .collect();
+    let paths = relative_paths(words).into_iter().filter(|path| root.join(path).is_file());
     let read = |path: PathBuf| {
         let content = disk::read(&root.join(&path), MOST_PINNED_BYTES).ok().flatten().unwrap_or_default();
         (path.to_string_lossy().into_owned(), content)
     };
-    paths.into_iter().map(read).collect()
+    paths.map(read).collect()
+}
+
+fn relative_paths(words: &[String]) -> indexmap::IndexSet<PathBuf> {
+    let pieces =
+        words.iter().flat_map(|word| word.split(|c: char| c.is_whitespace() || "=;&|<>()'\"`".contains(c)));
+    (words.iter().map(String::as_str).chain(pieces))
+        .map(|word| Path::new(word).components().filter(|part| *part != Component::CurDir).collect())
+        .filter(|path: &PathBuf| path.is_relative() && path.file_name().is_some())
+        .collect()
+}
+
+/// A file that a command names and that `snapshot` does not hold as it was pinned.
+///
+/// Agents run in the snapshot, and the work tree may have moved to another branch since it was taken.
+pub fn unpinned_file(
+    store: &Store,
+    root: &Path,
+    words: &[String],
+    snapshot: &Snapshot,
+) -> Result<Option<String>> {
+    for path in relative_paths(words).iter().map(|path| path.to_string_lossy().into_owned()) {
+        let here = disk::read(&root.join(&path), MOST_PINNED_BYTES).ok().flatten();
+        let is_pinned = match (snapshot.read(&path)?, here) {
+            (None, here) => here.is_none(),
+            // Git may keep a file with other line ends than the work tree has.
+            (Some(kept), Some(here)) if kept.iter().eq(here.iter().filter(|&&byte| byte != b'\r')) => {
+                store.is_trusted(root, &path, &here)?
+            }
+            (Some(kept), _) => store.is_trusted(root, &path, &kept)?,
+        };
+        if !is_pinned {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
 }

@@ -78,8 +78,11 @@ impl Dispatcher {
     /// If the run has started, the caller holds its scope.
     pub async fn end_early(&self, mut record: RunRecord, status: Status, reason: &str) -> Result<()> {
         let id = record.report.run.clone();
-        self.close_site(&record.report).await?;
-        let mut panel = self.panel(&id)?;
+        let (site, mut panel) = (self.site_of(&record.report)?, self.panel(&id)?);
+        if let Err(error) = self.salvage(&record, &site, &panel).await {
+            tracing::warn!("cannot keep the last answers of {id}: {error:#}");
+        }
+        site.close().await;
         let stopped = panel.agents().filter_map(|agent| agent.running()).map(|started| {
             let ending = Ending::Failed(Failure::new(Cause::Cancelled, reason));
             let (agent, attempt, mode) = (started.agent.clone(), started.attempt, started.mode);
@@ -107,9 +110,9 @@ impl Dispatcher {
         self.finalize(&mut record, None, &outlets, events).await
     }
 
-    /// Stops the agents of a run that has no dispatcher, and frees its panes and checkouts.
-    async fn close_site(&self, report: &Report) -> Result<()> {
-        let site = Site::new(SiteOptions {
+    /// The agents, panes and checkouts of a run that has no dispatcher.
+    fn site_of(&self, report: &Report) -> Result<Site> {
+        Site::new(SiteOptions {
             run: report.run.clone(),
             dir: self.store.run_dir(&report.run),
             home: Home::of(&report.repo),
@@ -117,9 +120,7 @@ impl Dispatcher {
             placement: Placement::Background,
             budget: Budget::new(None, None, Usage::FREE, None),
             secrets: Secrets::default(),
-        })?;
-        site.close().await;
-        Ok(())
+        })
     }
 
     /// Removes the logs, cached answers and snapshots of runs that began before `time`.
@@ -165,7 +166,7 @@ impl Dispatcher {
             true
         })?;
         for report in old {
-            self.close_site(&report).await?;
+            self.site_of(&report)?.close().await;
             disk::remove_dir(&self.store.run_dir(&report.run))?;
             collected.logs += 1;
         }

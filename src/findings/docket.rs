@@ -102,6 +102,9 @@ pub struct Suppressed {
     /// The id of the entry in `dismissed.yaml`.
     pub dismissal: String,
     pub decision: Decision,
+    /// The issue that it would be, kept for when the decision is withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<Box<Issue>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -204,6 +207,18 @@ impl Docket {
     pub fn tracked(&self) -> Vec<Tracked> {
         let deferred = |issue: &&Issue| issue.user_decision == Some(Decision::Deferred);
         self.issues.iter().filter(deferred).map(Issue::short).collect()
+    }
+
+    /// All that a later `--since-last` has to weigh again, since a fix can be undone and a decision withdrawn.
+    pub fn to_carry(&self) -> Vec<Issue> {
+        let rejected = self.fp_eliminated.iter().filter_map(|fp| fp.issue.as_deref());
+        let suppressed = (1..).zip(self.suppressed.iter().filter_map(|item| item.issue.as_deref())).map(
+            |(number, issue)| Issue {
+                finding: Finding { id: format!("S{number}"), ..issue.finding.clone() },
+                ..issue.clone()
+            },
+        );
+        self.issues.iter().chain(rejected).cloned().chain(suppressed).collect()
     }
 
     pub fn open(&self) -> Vec<Tracked> {

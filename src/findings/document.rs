@@ -21,8 +21,9 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| {
 });
 static CONTINUING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(\s|$|-(\s|$)|#|[\]}]|[a-z_-]+:(\s|$))").expect("a valid pattern"));
-static STRAY_FIELD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^\s*(- +)?\{?(id|severity|from):").expect("a valid pattern"));
+static STRAY_FIELD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\s*(- +)?\{?(id|severity|from|unreviewed|compliance):").expect("a valid pattern")
+});
 static OBJECT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"^\s*\{|\{\s*("[\w-]+"\s*:|$)"#).expect("a valid pattern"));
 
@@ -36,10 +37,10 @@ enum Candidate<'a> {
 /// If that document does not parse, no earlier one stands in: it may be a draft or an example.
 pub fn last(message: &str, key: &str) -> Result<Value, String> {
     let message = text::clean(message);
-    let document = match serde_json::from_str(&message) {
+    let document = match json(&message) {
         Ok(document) => document,
         Err(_) => match last_candidate(after_echo(&message)?, key) {
-            Some(Candidate::Text(source)) => serde_json::from_str(source)
+            Some(Candidate::Text(source)) => json(source)
                 .or_else(|_| yaml::parse::<Value>(source))
                 .map_err(|error| format!("the answer is neither JSON nor YAML: {error}"))?,
             Some(Candidate::Broken(reason)) => return Err(reason.into()),
@@ -50,6 +51,21 @@ pub fn last(message: &str, key: &str) -> Result<Value, String> {
         Some(_) => Ok(document),
         None => Err(format!("the answer has no `{key}`")),
     }
+}
+
+/// JSON in which no list stands twice, as the later one would hide the findings of the earlier.
+fn json(source: &str) -> serde_json::Result<Value> {
+    #[derive(serde::Deserialize)]
+    struct Once {
+        #[serde(rename = "issues")]
+        _issues: Option<serde::de::IgnoredAny>,
+        #[serde(rename = "findings")]
+        _findings: Option<serde::de::IgnoredAny>,
+        #[serde(rename = "unreviewed")]
+        _unread: Option<serde::de::IgnoredAny>,
+    }
+    serde_json::from_str::<Once>(source)?;
+    serde_json::from_str(source)
 }
 
 /// What follows a repetition of the prompt. A quote of the marker inside an answer is indented
@@ -192,6 +208,8 @@ mod tests {
             "```json\n{\"issues\": [{\"id\": \n```",
             "```yaml\nissues:\n  - id: F1\n",
             "{\"issues\": [{\"detail\": \"a \"b\" {\"issues\": []}",
+            "{\"issues\": [1], \"issues\": []}",
+            "issues: []\nNotes: x\nunreviewed: [a.py]",
             "issues:\n  - summary: if x: y: z\n",
             "```json\n{\"findings\": [1]}\n```",
             "issues:\n  - id: F1\n    detail: one\nTwo\n  - id: F2\n",

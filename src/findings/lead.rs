@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Citation, Class, Decision, Docket, Eliminated, Issue, Override, OverrideAction, Resolution, Severity,
+    Citation, Class, Decision, Docket, Eliminated, Issue, Mark, Override, OverrideAction, Resolution,
+    Severity,
 };
 use crate::base::refuse;
 
@@ -139,6 +140,8 @@ impl Docket {
         if severity.is_some_and(|severity| severity >= original) {
             refuse!("{id} has severity {original}, and an override can only lower it");
         }
+        // Inspectors will report it as before, and a later decision on it has to cover that.
+        issue.reported_as.extend(Mark::of(&issue.finding, &issue.cited).filter(|_| severity.is_some()));
         issue.finding.severity = severity.unwrap_or(original);
         issue.classification = class.unwrap_or(issue.classification);
         let issue = issue.clone();

@@ -110,6 +110,7 @@ impl Memory {
                 summary: reported.finding.summary.clone(),
                 dismissal: dismissal.id.clone(),
                 decision: dismissal.decision,
+                issue: Some(Box::new(reported.clone().into_issue())),
             }));
             dismissal.is_none()
         });

@@ -124,7 +124,8 @@ fn merged(parts: &[&Reported], merge: &Merge, checker: &mut Checker) -> Option<I
         Reverse((f.cited.citation != Citation::Missing, f.finding.severity, f.cited.citation))
     };
     let mut issue = Reported::clone(parts.iter().min_by_key(standing)?).into_issue();
-    let highest = parts.iter().map(|part| part.finding.severity).max()?;
+    // That is the gravest finding on code that exists, so an invented one lends its severity to nothing.
+    let highest = issue.finding.severity;
     // The auditor may weigh one inspector's finding anew; what several found keeps their highest.
     issue.finding.severity = match merge.severity {
         Some(severity) if parts.len() == 1 => severity,

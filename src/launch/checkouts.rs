@@ -42,6 +42,15 @@ impl Checkouts {
         Ok(checkout)
     }
 
+    /// The checkout of a group, if this process has used it.
+    pub async fn of_group(&self, group: &str) -> Option<Checkout> {
+        let shared = self.shared.lock().await;
+        shared
+            .iter()
+            .find(|(name, _)| name.rsplit('/').next() == Some(group))
+            .map(|(_, checkout)| checkout.clone())
+    }
+
     /// The checkout of this name, as it was left. It holds no file whose name is `hidden`.
     pub async fn private(
         &self,

@@ -25,6 +25,9 @@ use crate::pipeline::{Mode, Stage};
 use crate::project::Home;
 use crate::repo::{Checkout, Snapshot};
 
+/// The checkout of the briefer and inspectors whose engines can write.
+const UNCONFINED: &str = "unconfined";
+
 /// Where agents that are programs run.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -269,7 +272,7 @@ impl Site {
                 Some(Kind::Command | Kind::Subagents) if task.stage == Stage::Auditor => {
                     "unconfined auditors"
                 }
-                Some(Kind::Command | Kind::Subagents) => "unconfined",
+                Some(Kind::Command | Kind::Subagents) => UNCONFINED,
                 _ => "read-only",
             };
             self.checkouts.shared(&attempt.snapshot, hidden, group).await
@@ -292,6 +295,25 @@ impl Site {
             Err(error) => Err(Failure::new(Cause::Unparsable, format!("its edits make no patch: {error:#}"))),
         };
         reply
+    }
+
+    /// The snapshot's files that an inspector has edited in the checkout which they share.
+    pub async fn meddled_files(&self, snapshot: &Snapshot) -> Vec<String> {
+        let Some(checkout) = self.checkouts.of_group(UNCONFINED).await else { return Vec::new() };
+        let snapshot = snapshot.clone();
+        let edited = blocking(move || {
+            let mut files = crate::repo::patch_files(&checkout.patch()?)?;
+            files.retain(|path| snapshot.read(path).is_ok_and(|content| content.is_some()));
+            Ok(files)
+        });
+        edited.await.unwrap_or_default()
+    }
+
+    /// The answer of a process that ended while no dispatcher was there to take it.
+    pub fn left_answer(&self, id: &str, assignment: &Assignment) -> Option<String> {
+        let left = self.job(id).outcome()?;
+        process::judge(assignment, &left.ending, &left.transcript, left.written.as_deref(), left.ended_at)
+            .ok()
     }
 
     /// Removes an attempt's files, once its reply is in the journal.

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{Bounds, Coverage, Panel, Report, Skipped, Stage};
 use crate::base::text;
 use crate::findings::answer::{Audit, Briefing, Dynamic, Inspection};
-use crate::findings::{Checker, Docket, Issue, Memory, Reported, reconcile};
+use crate::findings::{Checker, Docket, Issue, Memory, Reported, Resolution, reconcile};
 
 pub const BRIEFER: &str = "briefer";
 
@@ -26,7 +26,7 @@ pub struct Plan {
     pub skipped: Vec<Skipped>,
     /// How many bytes of findings one auditor can take.
     pub audit_bytes: usize,
-    /// The unfixed issues of the batch that this one builds on, and its number.
+    /// The issues of the batch that this one builds on, and its number.
     pub carried: Option<(u32, Vec<Issue>)>,
 }
 
@@ -234,17 +234,25 @@ impl<'a> Review<'a> {
         }));
     }
 
-    /// An earlier batch's issue stands as it is unless its file has changed; then the auditor judges it.
+    /// An earlier batch's issue stands as it is unless its file has changed, or its code has outlasted
+    /// its fix; then the auditor judges it.
     fn carry(&mut self, findings: &mut Vec<Reported>) {
         let Some((batch, issues)) = &self.plan.carried else { return };
         let changed: HashSet<_> = self.plan.shards.iter().flatten().collect();
         for issue in issues {
+            let was_fixed = issue.resolution == Some(Resolution::Fixed);
+            let anchor = issue.cited.anchor.as_ref();
+            if was_fixed
+                && anchor.is_some_and(|anchor| !self.checker.still_holds(&issue.finding.location, anchor))
+            {
+                continue;
+            }
             let mut checked =
                 vec![Reported::check(&format!("B{batch}"), issue.finding.clone(), &mut self.checker)];
             self.docket.suppressed.extend(self.memory.suppress(&mut checked, &mut self.checker));
             let Some(mut reported) = checked.pop() else { continue };
             let has_place = issue.cited.code.as_ref().map(|code| &code.path);
-            if has_place.map_or(!changed.is_empty(), |path| changed.contains(path)) {
+            if was_fixed || has_place.map_or(!changed.is_empty(), |path| changed.contains(path)) {
                 findings.push(reported);
                 continue;
             }

@@ -74,7 +74,9 @@ impl Scope {
             return disk::remove_dir(&active);
         }
         let scope = self.home.path(&self.base)?;
-        fs::rename(&active, &archived)
+        // `git clean` may have taken it; the journal still has the verdict to put there.
+        fs::create_dir_all(&active)
+            .and_then(|()| fs::rename(&active, &archived))
             .and_then(|()| fs::File::open(scope)?.sync_all())
             .with_context(|| format!("cannot archive {}", active.display()))
     }

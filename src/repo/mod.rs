@@ -39,6 +39,7 @@ pub use history::{Range, Tip};
 pub use patch::patch_files;
 pub use select::Selection;
 pub use snapshot::{Snapshot, prune};
+pub use store::sweep_scratch;
 pub use transfer::receive;
 
 /// The most that is read of one diff or one file.

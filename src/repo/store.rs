@@ -119,6 +119,19 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     target.set_modified(source.metadata()?.modified()?)
 }
 
+/// Removes the scratch directories that crashes left. While the returned turn is held, no sweep can
+/// take a directory between its making and its locking.
+pub fn sweep_scratch(store: &Path) -> Result<Lock> {
+    let parent = store.join("tmp");
+    let turn = Lock::dir(&parent)?;
+    for entry in fs::read_dir(&parent)?.flatten() {
+        if File::open(entry.path()).is_ok_and(|left| left.try_lock().is_ok()) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+    Ok(turn)
+}
+
 /// A git directory for one job. It goes when dropped or, after a crash, when the next one is made.
 pub struct Scratch {
     pub dir: PathBuf,
@@ -129,15 +142,8 @@ pub struct Scratch {
 impl Scratch {
     pub fn new(store: &Path) -> Result<Self> {
         let store = std::path::absolute(store)?;
-        let parent = store.join("tmp");
-        let dir = parent.join(format!("{:016x}", fastrand::u64(..)));
-        // Without this turn, a sweep could take a directory between its making and its locking.
-        let turn = Lock::dir(&parent)?;
-        for entry in fs::read_dir(&parent)?.flatten() {
-            if File::open(entry.path()).is_ok_and(|left| left.try_lock().is_ok()) {
-                let _ = fs::remove_dir_all(entry.path());
-            }
-        }
+        let dir = store.join("tmp").join(format!("{:016x}", fastrand::u64(..)));
+        let turn = sweep_scratch(&store)?;
         let scratch = Self { _held: Lock::dir(&dir)?, dir, store };
         drop(turn);
         derive(&scratch.store, &scratch.dir)?;

@@ -27,6 +27,14 @@ impl Store {
         })
     }
 
+    pub fn forget_answers(&self, mut keys: impl Iterator<Item = String>) -> Result<()> {
+        self.write(|transaction| {
+            Ok(keys.try_for_each(|key| {
+                transaction.execute("DELETE FROM answers WHERE key = ?", [key]).map(drop)
+            })?)
+        })
+    }
+
     /// Returns how many answers were older than `time`.
     pub fn drop_answers_before(&self, time: Millis) -> Result<usize> {
         Ok(self.connection().execute("DELETE FROM answers WHERE at < ?", [time])?)

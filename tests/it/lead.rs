@@ -298,3 +298,46 @@ fn on_a_terminal_a_review_goes_through_decisions_fixes_and_the_archive() {
         (&json!("next sprint"), &json!(1))
     );
 }
+
+#[test]
+fn a_decision_after_an_override_covers_the_finding_as_it_was_reported() {
+    let sandbox = reviewed(&[finding("F1", "C")]);
+    sandbox.run(&["override", "A1", "--severity", "M", "--reason", "a script"]).exits(0);
+    sandbox.run(&["decide", "A1=reject"]).exits(0);
+    assert_eq!(sandbox.review(0)["verdict"], "GO");
+}
+
+#[test]
+fn a_work_tree_that_never_had_the_fault_is_not_called_fixed() {
+    let sandbox = reviewed(&[finding("F1", "C")]);
+    sandbox.script("fixer", FIXES_THE_MEAN);
+    sandbox.git(&["stash"]);
+    assert_has(sandbox.run(&["fix"]).exits(3).stdout, "Fixed 0/1");
+    sandbox.git(&["stash", "pop"]);
+    assert_has(sandbox.run(&["fix"]).exits(0).stdout, "Fixed 1/1");
+}
+
+#[test]
+fn a_held_batch_outlives_git_clean() {
+    let sandbox = Sandbox::new();
+    sandbox.reports("inspector-flow", &[finding("F1", "H")]);
+    sandbox.run(&["review", "--hold"]).exits(0);
+    sandbox.git(&["clean", "-fdx"]);
+    assert_eq!(sandbox.review(0)["batch"], 2);
+    assert_eq!(sandbox.yaml(&format!("{SCOPE}/B1/verdict.yaml"))["counts"]["H"], 1);
+}
+
+#[test]
+fn since_last_sees_a_fix_undone_and_a_decision_withdrawn() {
+    let sandbox = reviewed(&[finding("F1", "C")]);
+    let since_last = |code| sandbox.run(&["review", "--since-last", "--json"]).exits(code).json();
+    sandbox.script("fixer", FIXES_THE_MEAN);
+    sandbox.run(&["fix"]).exits(0);
+    sandbox.write("src/a.py", CHANGED_PY);
+    since_last(1);
+    sandbox.run(&["decide", "A1=reject"]).exits(0);
+    since_last(0);
+    let entry = since_last(0)["suppressed"][0]["dismissal"].as_str().unwrap().to_owned();
+    sandbox.run(&["decide", &format!("{entry}=withdraw")]).exits(0);
+    assert_eq!(since_last(1)["counts"]["C"], 1);
+}

@@ -246,3 +246,14 @@ fn gc_removes_what_is_old_and_keeps_the_batches() {
     assert_eq!(sandbox.run(&["show", "--json"]).json(), report);
     assert_has(sandbox.run(&["fix"]).exits(0).stdout, "Fixed 1/1");
 }
+
+#[test]
+fn an_answer_that_came_after_the_crash_is_kept_when_the_run_is_given_up() {
+    let sandbox = Sandbox::new();
+    let (child, _) = waiting_review(&sandbox, &[]);
+    crash(child);
+    put(&sandbox.scripts.join("go"), "");
+    wait_until("the agent has ended", || processes(&sandbox).is_empty());
+    sandbox.run(&["cancel"]).exits(0);
+    assert_eq!((&sandbox.review(0)["verdict"], sandbox.calls().len()), (&json!("GO"), 4));
+}

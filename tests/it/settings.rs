@@ -140,3 +140,27 @@ fn a_user_defines_a_role_with_no_code() {
     assert_has(sandbox.prompt("inspector-tone"), "in French");
     assert_has(sandbox.run(&["review", "--role", "prse"]).exits(2).stderr, "the nearest is prose");
 }
+
+#[test]
+fn a_script_that_only_the_snapshot_has_changed_does_not_run() {
+    let sandbox = Sandbox::new();
+    let command = sandbox.scripted_command();
+    sandbox.write("agent.sh", "exit 1");
+    sandbox.config(&format!("engines: {{own: {{command: [sh, agent.sh]}}, mine: {{command: {command}}}}}\nlevels: {{L1: {{engine: own}}, L2: {{engine: mine}}}}"));
+    sandbox.run(&["trust"]).exits(0);
+    sandbox.write("agent.sh", format!("touch {}/ran", sandbox.root.display()));
+    sandbox.reports("inspector-flow", &[finding("F1", "H")]);
+    sandbox.review(0);
+    sandbox.write("agent.sh", "exit 1");
+    sandbox.script("fixer", "echo fixed >src/a.py");
+    sandbox.run(&["fix"]).exits(0);
+    assert!(!sandbox.root.join("ran").exists());
+}
+
+#[test]
+fn a_change_that_targets_its_review_elsewhere_is_warned_of() {
+    let sandbox = Sandbox::new();
+    sandbox.write(OWN, "roles: {review: {targets: [nothing]}}");
+    assert_has(&sandbox.review(0)["warnings"], "edits the policy");
+    assert_has(sandbox.run(&["review"]).stdout, "edits the policy");
+}
