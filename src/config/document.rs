@@ -40,7 +40,10 @@ impl Document {
                 Segment::Seq { index } => index.to_string(),
                 other => other.to_string(),
             };
-            document.refusal(&error.path().iter().map(step).collect::<Vec<_>>(), error.inner())
+            document.refusal(
+                &error.path().iter().map(step).collect::<Vec<_>>(),
+                without_urls(&error.inner().to_string()),
+            )
         })?;
         Ok((Self { value, ..document }, typed))
     }
@@ -131,6 +134,12 @@ impl Document {
                 .push(format!("{}: unknown key; the nearest known one is `{nearest}`", self.place(path)));
         }
     }
+}
+
+/// An error quotes the value that was out of place, and a webhook's URL is a secret.
+fn without_urls(message: &str) -> String {
+    let url = regex::Regex::new(r#"(?i)(https?://)[^\s"`]+"#).expect("a valid pattern");
+    url.replace_all(message, "$1…").into_owned()
 }
 
 fn is_same_key(a: &str, b: &str) -> bool {

@@ -44,5 +44,8 @@ pub async fn flush() {
     BACKGROUND.close();
     let spans = tokio::task::spawn_blocking(|| spans::flush(PARTING));
     let _ = tokio::time::timeout(PARTING, async { tokio::join!(BACKGROUND.wait(), spans) }).await;
+    if !BACKGROUND.is_empty() {
+        tracing::warn!("leaving without an answer to a notification or a late upload");
+    }
     logs::flush();
 }

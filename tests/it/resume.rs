@@ -183,6 +183,7 @@ fn killed_at_random_moments_it_gives_the_same_verdict_and_pays_once() {
             sandbox.yaml(".assize/project/reviews/code/B1/verdict.yaml")["counts"],
             expected["counts"]
         );
+        sandbox.run(&["verify"]).exits(0);
         wait_until("no process is left", || processes(&sandbox).is_empty());
         let files = [sandbox.repo.join(".assize"), sandbox.state.clone(), sandbox.root.join("tmp")]
             .map(|dir| files_below(&dir))

@@ -3,6 +3,7 @@
 mod agents;
 mod browser;
 mod daemon;
+mod inbox;
 mod local_model;
 mod mock;
 mod mock_config;
@@ -10,17 +11,20 @@ mod mock_wire;
 mod nats;
 mod netns;
 mod pipeline;
+mod s3;
 mod sandbox;
 
 pub use agents::*;
 pub use browser::*;
 pub use daemon::*;
+pub use inbox::*;
 pub use local_model::*;
 pub use mock::*;
 pub use mock_config::*;
 pub use nats::*;
 pub use netns::*;
 pub use pipeline::*;
+pub use s3::*;
 pub use sandbox::*;
 
 use std::path::PathBuf;
