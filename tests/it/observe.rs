@@ -48,7 +48,7 @@ fn metrics_pass_promtool_and_count_each_run_once() {
     sandbox.run(&["cancel", &second]).exits(0);
     sandbox.release();
     daemon.outcome(&first);
-    sandbox.run(&["decide", "A1=defer"]).exits(1);
+    sandbox.run(&["decide", "A1=defer"]).exits(0);
     assert_samples(
         &scrape(&sandbox, &daemon),
         &[

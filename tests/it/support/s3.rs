@@ -73,6 +73,8 @@ impl S3 {
         for (part, [http, grpc]) in PARTS.iter().zip(self.ports) {
             weed.args([format!("-{part}.port={http}"), format!("-{part}.port.grpc={grpc}")]);
         }
+        // A new server holds writes for 15 s before it adds a second volume.
+        weed.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         let log = std::fs::File::create(self.dir.join("log")).unwrap();
         self.reserved.clear();
         self.server = Some(weed.stdout(Stdio::null()).stderr(log).spawn().unwrap());
@@ -100,8 +102,8 @@ impl S3 {
             let _ = server.kill();
             let _ = server.wait();
             // No flag moves these.
-            for (part, [http, _]) in PARTS.iter().zip(self.ports) {
-                let _ = std::fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{http}.sock"));
+            for (part, [_, grpc]) in PARTS.iter().zip(self.ports) {
+                let _ = std::fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{grpc}.sock"));
             }
         }
     }
