@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::panic::resume_unwind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -11,6 +12,9 @@ use super::refuse;
 
 /// How the name of a file that is being written ends.
 pub const TEMPORARY_SUFFIX: &str = ".assize-tmp";
+
+/// How many files [`write_all`] has on their way to the disk at once.
+const WRITERS: usize = 8;
 
 /// Reads a file of at most `limit` bytes, or `None` if there is none.
 pub fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
@@ -43,24 +47,51 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
 /// The temporary file has a fixed name, so the next write removes what a crash left. Writers of
 /// one file must therefore take turns.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, bytes.as_ref())?;
+    sync_dir(path.parent().unwrap_or(Path::new(".")))
+}
+
+/// [`write`] for files of one directory, by their names, which differ.
+///
+/// They wait for the disk together, and their directory is synced once.
+pub fn write_all(dir: &Path, files: &[(String, impl AsRef<[u8]> + Sync)]) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    std::thread::scope(|scope| {
+        let start = |share| scope.spawn(move || replace_each(dir, share));
+        let writers: Vec<_> = files.chunks(files.len().div_ceil(WRITERS)).map(start).collect();
+        writers.into_iter().try_for_each(|writer| writer.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })?;
+    sync_dir(dir)
+}
+
+fn replace_each(dir: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
+    files.iter().try_for_each(|(name, bytes)| replace(&dir.join(name), bytes.as_ref()))
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let dir = path.parent().unwrap_or(Path::new("."));
     let temporary = dir.join(format!(".{name}{TEMPORARY_SUFFIX}"));
-    let replace = || -> std::io::Result<()> {
+    let swap = || -> std::io::Result<()> {
         fs::create_dir_all(dir)?;
         let _ = fs::remove_file(&temporary);
         let mut file = File::create_new(&temporary)?;
         if let Ok(old) = fs::metadata(path) {
             file.set_permissions(old.permissions())?;
         }
-        file.write_all(bytes.as_ref())?;
+        file.write_all(bytes)?;
         file.sync_all()?;
-        fs::rename(&temporary, path)?;
-        File::open(dir)?.sync_all()
+        fs::rename(&temporary, path)
     };
-    replace()
+    swap()
         .inspect_err(|_| drop(fs::remove_file(&temporary)))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn sync_dir(dir: &Path) -> Result<()> {
+    File::open(dir).and_then(|dir| dir.sync_all()).with_context(|| format!("cannot write {}", dir.display()))
 }
 
 /// Creates a directory that only its owner can enter.

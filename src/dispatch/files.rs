@@ -16,23 +16,23 @@ use crate::pipeline::{Outcome, Panel, Stage, Task};
 /// The largest log that is copied into a batch.
 const MOST_LOG_BYTES: u64 = 64 << 20;
 
-pub fn write_shared_prompts(dir: &Path, brief: &Brief) -> Result<()> {
-    for (number, shared) in (1..).zip(&brief.shared) {
-        let name = if number == 1 { "shared-prompt.md".into() } else { format!("shared-prompt.{number}.md") };
-        disk::write(&dir.join(name), shared.as_bytes())?;
-    }
-    Ok(())
+/// The file name and text of each shard's shared prompt.
+pub fn shared_prompts(brief: &Brief) -> Vec<(String, &str)> {
+    let name =
+        |number| if number == 1 { "shared-prompt.md".into() } else { format!("shared-prompt.{number}.md") };
+    (1..).zip(&brief.shared).map(|(number, shared)| (name(number), &**shared)).collect()
 }
 
 /// The file name and text of each inspector's own prompt. Its shards have the same one.
-pub fn inspector_prompts(tasks: &[Task]) -> IndexMap<String, String> {
+pub fn inspector_prompts(tasks: &[Task]) -> Vec<(String, String)> {
     let inspectors = tasks.iter().filter(|task| task.stage == Stage::Inspectors);
-    inspectors.map(|task| (format!("{}.md", whole_name(&task.agent)), task.prompt.own.clone())).collect()
+    let named = inspectors.map(|task| (format!("{}.md", whole_name(&task.agent)), task.prompt.own.clone()));
+    Vec::from_iter(named.collect::<IndexMap<_, _>>())
 }
 
 /// Writes the manifest of dynamic inspectors, and what each inspector found.
 pub fn write_findings(dir: &Path, seats: &[Seat], panel: &Panel) -> Result<()> {
-    let mut manifest = IndexMap::new();
+    let (mut manifest, mut files) = (IndexMap::new(), Vec::new());
     for seat in seats.iter().filter(|seat| seat.duty.stage() == Stage::Inspectors) {
         if let Duty::Dynamic { inspector, .. } = &seat.duty {
             let name = whole_name(&seat.agent);
@@ -46,13 +46,11 @@ pub fn write_findings(dir: &Path, seats: &[Seat], panel: &Panel) -> Result<()> {
                 file[key] = value.clone();
             }
         }
-        disk::write(&dir.join(format!("findings-{}.yaml", seat.agent)), yaml::write(&file)?)?;
+        files.push((format!("findings-{}.yaml", seat.agent), yaml::write(&file)?));
     }
-    let count = manifest.len();
-    disk::write(
-        &dir.join("dynamic-manifest.md"),
-        format!("DYNAMIC_COUNT:{count}\n{}", String::from_iter(manifest.into_values())),
-    )
+    let manifest = format!("DYNAMIC_COUNT:{}\n{}", manifest.len(), String::from_iter(manifest.into_values()));
+    files.push(("dynamic-manifest.md".into(), manifest));
+    disk::write_all(dir, &files)
 }
 
 pub fn write_failure_logs(dir: &Path, dispatcher: &Dispatcher, run: &str, panel: &Panel) -> Result<()> {

@@ -311,9 +311,9 @@ async fn sit(
         run.start_attempts()?;
         blocking(|| {
             if std::mem::take(&mut is_opening) {
-                files::write_shared_prompts(dir, brief)?;
+                disk::write_all(dir, &files::shared_prompts(brief))?;
             }
-            prompts.iter().try_for_each(|(name, prompt)| disk::write(&dir.join(name), prompt))
+            disk::write_all(dir, &prompts)
         })?;
     }
     Ok(())

@@ -17,8 +17,9 @@ impl Store {
         Ok(self.connection().query_row(sql, [key], |row| json(row, 0)).optional()?)
     }
 
+    /// They reach the disk with the events that report them.
     pub fn keep_answers(&self, answers: &[(String, CachedAnswer)]) -> Result<()> {
-        self.write(|transaction| {
+        self.write_unsynced(|transaction| {
             for (key, answer) in answers {
                 let row = params![key, now(), serde_json::to_string(answer)?];
                 transaction.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", row)?;

@@ -95,12 +95,25 @@ impl Store {
 
     /// Runs `change` in one transaction, which takes the write lock at its start.
     fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        let mut connection = self.connection();
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let result = change(&transaction)?;
-        transaction.commit()?;
-        Ok(result)
+        transact(&mut self.connection(), change)
     }
+
+    /// [`Store::write`] that does not wait for the disk. It outlasts a crash at once, and a power cut
+    /// from the next `write` on.
+    fn write_unsynced<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection();
+        connection.pragma_update(None, "synchronous", "NORMAL")?;
+        let result = transact(&mut connection, change);
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        result
+    }
+}
+
+fn transact<T>(connection: &mut Connection, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let result = change(&transaction)?;
+    transaction.commit()?;
+    Ok(result)
 }
 
 /// Whether an error comes from a full disk or a journal that stays locked: both can pass.

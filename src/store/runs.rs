@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Store, json, key};
 use crate::base::text::name_of;
 use crate::base::{Millis, now};
-use crate::pipeline::{Event, Report, Status};
+use crate::pipeline::{Event, Mode, Report, Status};
 
 #[derive(Debug, Clone)]
 pub struct RunRecord {
@@ -102,7 +102,17 @@ pub(super) fn append(
 impl Store {
     /// Appends events to a run and, if given, replaces its record, all in one transaction.
     pub fn commit(&self, run: &str, record: Option<&RunRecord>, events: &[Event]) -> Result<Vec<Envelope>> {
-        self.write(|transaction| append(transaction, run, record, events))
+        let change = |transaction: &Transaction| append(transaction, run, record, events);
+        // A power cut that loses the start of an attempt has ended it too, unless it is on a worker.
+        let is_start = |event: &Event| match event {
+            Event::AttemptStarted(started) => started.mode != Mode::Fleet,
+            other => matches!(other, Event::AgentAdded(_)),
+        };
+        if record.is_none() && events.iter().all(is_start) {
+            self.write_unsynced(change)
+        } else {
+            self.write(change)
+        }
     }
 
     pub fn run(&self, id: &str) -> Result<Option<RunRecord>> {

@@ -22,7 +22,7 @@ use crate::pipeline::Report;
 use crate::store::{Digest, Store};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const AT_ONCE: usize = 4;
+const AT_ONCE: usize = 8;
 
 /// A request gets this long, and a second more for each [`SLOWEST_BYTES_PER_SECOND`].
 const PATIENCE: Duration = Duration::from_secs(5);
