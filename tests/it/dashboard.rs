@@ -31,8 +31,8 @@ fn latest(daemon: &Daemon) -> Value {
 #[track_caller]
 fn assert_no_errors(browser: &Browser) {
     let mut errors = browser.errors();
-    // The sign-in page comes with this status, and a daemon need not have a fleet.
-    errors.retain(|error| !error.contains("status of 401") && !error.contains("/v1/workers"));
+    // The sign-in page comes with this status.
+    errors.retain(|error| !error.contains("status of 401"));
     assert_eq!(errors, [""; 0]);
 }
 

@@ -113,7 +113,8 @@ fn results_stay_within_the_context() {
 
 #[test]
 fn the_environment_alone_is_enough() {
-    let cases: [(&str, &str, &[(&str, &str)], Api, &str); 3] = [
+    type Variables<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(&str, &str, Variables, Api, &str); 3] = [
         ("OPENAI_BASE_URL", "/v1", &[("OPENAI_MODEL", "mine")], Api::Chat, ""),
         ("OPENAI_BASE_URL", "/v1/", &[("OPENAI_MODEL", "mine"), ("OPENAI_API_KEY", "k")], Api::Chat, "k"),
         ("ANTHROPIC_BASE_URL", "", &[("ANTHROPIC_API_KEY", "k")], Api::Anthropic, "k"),

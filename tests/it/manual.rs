@@ -15,7 +15,9 @@ fn read(path: impl AsRef<Path>) -> String {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let docs = files_below(&Path::new(ROOT).join("docs")).into_iter().filter(|path| path.extension().is_some_and(|e| e == "md"));
+    let docs = files_below(&Path::new(ROOT).join("docs"))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|e| e == "md"));
     docs.chain([Path::new(ROOT).join("README.md")]).collect()
 }
 
@@ -59,8 +61,12 @@ fn every_sample_of_settings_is_accepted() {
     let mut checked = 0;
     for page in pages() {
         for sample in blocks(&read(&page), "yaml").iter().flat_map(|block| block.split("\n---\n")) {
-            let parsed: Value = serde_saphyr::from_str(sample).unwrap_or_else(|error| panic!("{}: {error}", page.display()));
-            if parsed.as_object().is_some_and(|keys| keys.keys().any(|key| schema["properties"][key] != json!(null))) {
+            let parsed: Value =
+                serde_saphyr::from_str(sample).unwrap_or_else(|error| panic!("{}: {error}", page.display()));
+            if parsed
+                .as_object()
+                .is_some_and(|keys| keys.keys().any(|key| schema["properties"][key] != json!(null)))
+            {
                 // `trust` reads the settings and contacts none of the addresses in them.
                 sandbox.write(".assize/settings/engines.yaml", sample);
                 sandbox.run(&["trust"]).exits(0);
@@ -79,11 +85,22 @@ fn every_link_leads_somewhere_and_every_page_is_listed() {
     let link = Regex::new(r"\]\(([^)#:]*)(?:#([\w-]+))?\)").unwrap();
     for page in pages() {
         for found in link.captures_iter(&read(&page)) {
-            let target = if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
+            let target =
+                if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
             assert!(target.exists(), "{}: {}", page.display(), &found[0]);
             if let Some(anchor) = found.get(2) {
-                let slug = |line: &str| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', '.', ',', '\''], "");
-                assert!(read(&target).lines().any(|line| line.starts_with('#') && slug(line) == anchor.as_str()), "{}: {}", page.display(), &found[0]);
+                let slug = |line: &str| {
+                    line.trim_start_matches(['#', ' '])
+                        .to_lowercase()
+                        .replace(' ', "-")
+                        .replace(['`', '.', ',', '\''], "")
+                };
+                assert!(
+                    read(&target).lines().any(|line| line.starts_with('#') && slug(line) == anchor.as_str()),
+                    "{}: {}",
+                    page.display(),
+                    &found[0]
+                );
             }
         }
         if let Ok(name) = page.strip_prefix(Path::new(ROOT).join("docs")) {
@@ -95,18 +112,24 @@ fn every_link_leads_somewhere_and_every_page_is_listed() {
 #[test]
 fn a_module_imports_only_those_above_it_and_the_core_does_no_io() {
     let main = read("src/main.rs");
-    let order: Vec<_> = main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
+    let order: Vec<_> =
+        main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
     let import = Regex::new(r"\bcrate::(\w+)").unwrap();
     for (position, module) in order.iter().enumerate() {
         assert_has(read("docs/architecture.md"), &format!("`{module}`"));
-        for file in files_below(&Path::new(ROOT).join("src").join(module)).iter().filter(|f| f.extension().is_some_and(|e| e == "rs")) {
+        for file in files_below(&Path::new(ROOT).join("src").join(module))
+            .iter()
+            .filter(|f| f.extension().is_some_and(|e| e == "rs"))
+        {
             let source = read(file);
             assert!(source.starts_with("//! "), "{} does not open with its purpose", file.display());
             for found in import.captures_iter(&source) {
                 assert!(order[..=position].contains(&&found[1]), "{} imports {}", file.display(), &found[1]);
             }
             if ["findings", "levels", "pipeline"].contains(module) {
-                ["std::fs", "tokio::", "std::process", "disk::", "base::now"].into_iter().for_each(|io| assert_lacks(&source, io));
+                ["std::fs", "tokio::", "std::process", "disk::", "base::now"]
+                    .into_iter()
+                    .for_each(|io| assert_lacks(&source, io));
             }
         }
     }

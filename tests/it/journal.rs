@@ -1,0 +1,35 @@
+//! Opens a journal of each schema version, as the release that had it wrote it.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// A held review with an escalation and two decisions. Its paths begin with `/SANDBOX`.
+const JOURNALS: [(u32, &str); 1] = [(1, include_str!("../fixtures/journal-1.sql"))];
+
+#[test]
+fn every_schema_version_opens_whole() {
+    for (version, dump) in JOURNALS {
+        let sandbox = Sandbox::new();
+        std::fs::create_dir(&sandbox.state).unwrap();
+        let journal = rusqlite::Connection::open(sandbox.state.join("journal.db")).unwrap();
+        journal.execute_batch(&dump.replace("/SANDBOX", sandbox.root.to_str().unwrap())).unwrap();
+        journal.pragma_update(None, "user_version", version).unwrap();
+
+        let report = sandbox.run(&["show", "--json"]).exits(0).json();
+        assert_eq!(report["counts"], json!({"C": 1, "H": 0, "M": 0, "L": 1, "FP": 1}));
+        assert_eq!(attempts(&report, "inspector-flow"), ["L1 LEVEL_FAILURE", "L2 ok"]);
+        assert_has(sandbox.run(&["audit"]).exits(0).stdout, "as designed");
+        assert_has(sandbox.run(&["stats"]).exits(0).stdout, "inspector-flow");
+        sandbox.run(&["decide", "A2=withdraw"]).exits(0);
+        let finished = sandbox.run(&["finish", "--json"]).exits(1).json();
+        assert_eq!(finished["counts"], json!({"C": 1, "H": 0, "M": 1, "L": 1, "FP": 0}));
+        assert_eq!(sandbox.review(0)["batch"], 2);
+    }
+}
+
+#[test]
+fn there_is_a_journal_for_each_migration() {
+    let migrations = files_below(concat!(env!("CARGO_MANIFEST_DIR"), "/state/migrations").as_ref());
+    assert_eq!(migrations.len(), JOURNALS.len());
+}
