@@ -14,7 +14,7 @@ const MOST_CYCLES: u32 = 3;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Ledger {
-    pub status: Progress,
+    pub status: Overall,
     /// In the order of their closing: a unit comes after those within it.
     pub stages: Vec<Row>,
     pub approved_deviations: Vec<Deviation>,
@@ -24,7 +24,7 @@ pub struct Ledger {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Progress {
+pub enum Overall {
     #[default]
     InProgress,
     Blocked,
@@ -134,10 +134,10 @@ impl Ledger {
     fn settle(&mut self) {
         let was_stopped = self.approved_deviations.iter().any(|taken| taken.kind == Departure::EarlyStop);
         self.status = match self.current() {
-            _ if self.blocker().is_some() => Progress::Blocked,
-            Some(_) => Progress::InProgress,
-            None if was_stopped => Progress::Stopped,
-            None => Progress::Complete,
+            _ if self.blocker().is_some() => Overall::Blocked,
+            Some(_) => Overall::InProgress,
+            None if was_stopped => Overall::Stopped,
+            None => Overall::Complete,
         };
         self.seal = self.hash();
     }

@@ -117,7 +117,7 @@ fn play(commands: Vec<(usize, Command)>) -> usize {
                 if let Ok(returned) =
                     ledger.record(unit, answer.unwrap().held_to(&item, &[]), "", &digest, "")
                 {
-                    assert_ne!(before.status, Progress::Blocked);
+                    assert_ne!(before.status, Overall::Blocked);
                     own.approved = (verdict == "approve" && met == Some(true)).then_some(own.version);
                     own.rejections = if own.approved.is_some() { 0 } else { own.rejections + 1 };
                     assert_eq!(
@@ -146,7 +146,7 @@ fn play(commands: Vec<(usize, Command)>) -> usize {
         let is_authorized =
             matches!(command, Command::Skip(true) | Command::Stop(true) | Command::Unblock(true))
                 && ledger.approved_deviations.len() == before.approved_deviations.len() + 1;
-        assert!(before.status != Progress::Blocked || ledger.status == Progress::Blocked || is_authorized);
+        assert!(before.status != Overall::Blocked || ledger.status == Overall::Blocked || is_authorized);
         for row in
             ledger.stages.iter().filter(|row| row.is_closed() && !before.row(&row.name).unwrap().is_closed())
         {
