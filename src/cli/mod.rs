@@ -126,7 +126,7 @@ fn run(cli: Cli, cancel: CancellationToken) -> Result<Exit> {
     let dir = cli.dir.unwrap_or(".".into());
     let dir =
         dir.canonicalize().map_err(|error| Refusal(format!("cannot enter {}: {error}", dir.display())))?;
-    crate::observe::init(matches!(cli.command, Command::Daemon(_)));
+    crate::observe::init(matches!(cli.command, Command::Daemon(_) | Command::Worker(_)));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let exit = runtime.block_on(perform(&App { dir, cancel }, cli.command));
     runtime.block_on(crate::observe::flush());

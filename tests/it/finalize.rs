@@ -316,4 +316,6 @@ fn s3_is_tried_three_times_and_without_keys_not_at_all() {
     assert_has(&report["warnings"], "503");
     let own = format!("{}/summary.json", report["run"].as_str().unwrap());
     assert_eq!(server.letters().iter().filter(|letter| letter.path.ends_with(&own)).count(), 3);
+    let own = own.replace("summary.json", "verdict.yaml");
+    assert_eq!(server.letters().iter().filter(|letter| letter.path.ends_with(&own)).count(), 1);
 }

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use backon::{ExponentialBuilder, Retryable};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
+use futures::future::join_all;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::client::{HttpClient, HttpConnector};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
 use object_store::{ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use tokio::sync::Mutex;
 
 use super::SUMMARY;
 use super::artifacts::{self, Files};
@@ -81,12 +84,22 @@ impl Shelf {
             let (objects, path) = (&objects, ObjectPath::parse(format!("{prefix}/{name}")));
             async move { in_time(content.len() as u64, objects.put(&path?, content.into())).await.map(drop) }
         };
-        let put_file = |(name, path): (String, PathBuf)| async {
+        let (put, left) = (&put, &Mutex::new(files.clone()));
+        let put_file = |(name, path): (String, PathBuf)| async move {
             let failed = format!("cannot read {}", path.display());
-            put(name, tokio::fs::read(path).await.context(failed)?).await
+            put(name.clone(), tokio::fs::read(path).await.context(failed)?).await?;
+            left.lock().await.remove(&name);
+            anyhow::Ok(())
         };
+        // A server may fail requests because they come together, so only a try with another behind it does that.
+        let at_once = AtomicUsize::new(if tries > 1 { AT_ONCE } else { 1 });
         let put_all = || async {
-            stream::iter(files.clone()).map(Ok).try_for_each_concurrent(AT_ONCE, put_file).await?;
+            let due = Vec::from_iter(left.lock().await.clone());
+            for group in due.chunks(at_once.swap(1, Ordering::Relaxed)) {
+                // A failure does not cut its siblings off: what they store need not be sent again.
+                let puts: Vec<_> = group.iter().cloned().map(put_file).collect();
+                join_all(puts).await.into_iter().collect::<Result<()>>()?;
+            }
             put(SUMMARY.into(), summary.into()).await
         };
         put_all.retry(ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(tries - 1)).await
