@@ -403,3 +403,18 @@ fn every_view_is_accessible_in_both_themes_and_fits_a_narrow_window() {
     assert_eq!(browser.eval(hosts), json!([daemon.address]));
     assert_no_errors(&browser);
 }
+
+#[test]
+fn it_shows_the_workers_of_a_fleet_and_their_names_as_text() {
+    let nats = Nats::start();
+    let (here, there) = (Sandbox::for_dispatcher(&nats.fleet(30)), Sandbox::for_worker(&nats.fleet(30), 3));
+    let mut worker = Service::start(there.assize(&["worker", "--name", MARKUP]), &there.root.join("log"));
+    worker.wait_for("is ready");
+    let daemon = here.daemon(&[]);
+    let browser = Browser::signed_in(&daemon);
+    browser.go("/engines");
+    browser.sees("main", MARKUP);
+    browser.sees("main", "0 of 3");
+    assert_eq!(browser.count("#planted"), 0);
+    assert_no_errors(&browser);
+}

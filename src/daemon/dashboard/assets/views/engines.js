@@ -1,6 +1,6 @@
 // The health of the engines, and the workers of the fleet.
 
-import { get, hasStatus, messageOf } from "../api.js";
+import { get, messageOf } from "../api.js";
 import { h } from "../dom.js";
 import { count, relative } from "../format.js";
 import { badge, callout, empty, heading, panel, table } from "../parts.js";
@@ -15,7 +15,7 @@ export async function engines() {
     // Trouble with the fleet must not hide the engines.
     get("/v1/workers").catch((error) => ({
       workers: null,
-      warnings: hasStatus(error, 404) ? [] : [messageOf(error)],
+      warnings: [messageOf(error)],
     })),
   ]);
   const none = () =>
