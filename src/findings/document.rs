@@ -32,6 +32,9 @@ enum Candidate<'a> {
     Broken(&'static str),
 }
 
+/// Taking the document up to such a break would drop the findings that follow it.
+const INTERRUPTED: Candidate = Candidate::Broken("the answer is interrupted by a line that is not YAML");
+
 /// The last document of `message`, which must be a map with `key`.
 ///
 /// If that document does not parse, no earlier one stands in: it may be a draft or an example.
@@ -87,15 +90,21 @@ fn last_candidate<'a>(mut rest: &'a str, key: &str) -> Option<Candidate<'a>> {
         let (candidate, used) = if let Some(fence) = Fence::opening(line) {
             fence.block(rest, key)
         } else if OPENING.is_match(line) {
-            bare_yaml(rest, key)
+            match bare_yaml(rest, key) {
+                (None, used)
+                    if last.is_some() && rest[..used].lines().any(|line| STRAY_FIELD.is_match(line)) =>
+                {
+                    (Some(INTERRUPTED), used)
+                }
+                found => found,
+            }
         } else if let Some(found) = OBJECT.find(line.trim_end()) {
             let start = found.start() + found.as_str().find('{').unwrap_or(0);
             let (source, alone) = (bare_object(&rest[start..]), line[..start].trim().is_empty());
             let counts = alone || source.contains(key);
             (counts.then_some(Candidate::Text(source)), start + source.len())
         } else if last.is_some() && STRAY_FIELD.is_match(line) {
-            // Taking the document so far would drop the findings that follow the break.
-            (Some(Candidate::Broken("the answer is interrupted by a line that is not YAML")), line.len())
+            (Some(INTERRUPTED), line.len())
         } else {
             (None, line.len())
         };

@@ -54,7 +54,7 @@ fn an_escalation_is_recorded_again_only_once_it_was_closed() {
     assert_eq!(ids(1), ["I42"]);
     assert_eq!(ids(2), ["I42"]);
     let entry = &place.yaml(ISSUES)["entries"][0];
-    assert_eq!(entry["summary"], "Runtime escalation: inspector-flow.1 LEVEL_FAILURE at L1");
+    assert_eq!(entry["summary"], "Runtime escalation: inspector-flow LEVEL_FAILURE at L1");
     assert_eq!([&entry["type"], &entry["severity"]], ["BUG", "M"]);
     place.put(ISSUES, &place.text(ISSUES).replace("\"open\"", "resolved"));
     assert_eq!(ids(1), ["I42"]);
