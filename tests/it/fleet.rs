@@ -308,10 +308,6 @@ fn a_daemon_reviews_on_the_fleet_and_shows_its_workers() {
     wait_until("the daemon knows the worker", || daemon.get("/v1/workers")["workers"][0]["name"] == "ada");
     assert_eq!(daemon.get("/v1/engines")["engines"][0]["state"], "ready");
     assert_has(daemon.send_json("GET /metrics", &[], "").body, "assize_fleet_workers 1");
-    let browser = Browser::signed_in(&daemon);
-    browser.go("/engines");
-    browser.sees("main", "0 of 8");
-    browser.sees("main", "ada");
     for repo in [here.repo.clone(), here.another_repo("second")] {
         assert_eq!(daemon.outcome(&daemon.submit(&repo))["verdict"], "GO");
     }

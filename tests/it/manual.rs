@@ -29,11 +29,11 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 /// Runs each `$ assize` line of a page's first console block, and looks for the lines shown below it.
 fn replay(sandbox: &Sandbox, page: &str) {
     let transcript = format!("\n{}", blocks(&read(page), "console").remove(0));
+    let seconds = Regex::new(r"[\d.]+ s\b").unwrap();
     for step in transcript.split("\n$ assize ").skip(1) {
         let (command, shown) = step.split_once('\n').unwrap();
         let args = shlex::split(command).unwrap();
         let printed = sandbox.run(&args.iter().map(String::as_str).collect::<Vec<_>>());
-        let seconds = Regex::new(r"[\d.]+ s\b").unwrap();
         let printed = seconds.replace_all(&format!("{}{}", printed.stderr, printed.stdout), "").into_owned();
         shown.lines().for_each(|line| assert_has(&printed, &seconds.replace_all(line, "")));
     }
