@@ -329,3 +329,25 @@ fn an_inspector_that_fills_a_bounded_answer_is_warned_of() {
     let warning = "inspector-flow may have had more to report: its engine's max_output_tokens leaves room for 1 finding";
     assert_eq!(sandbox.review(0)["warnings"], json!([warning]));
 }
+
+#[test]
+fn a_fixer_edits_through_each_api_and_stays_in_its_checkout() {
+    for api in [Api::Chat, Api::Responses, Api::Anthropic] {
+        let mock = Mock::start(|request| match (request.agent(), request.turn()) {
+            (FLOW, _) => Step::text(json!({"issues": [finding("F1", "H")]})),
+            ("fixer-A1", 0) => Step::tool("write", json!({"path": "../outside", "content": "x"})),
+            ("fixer-A1", 1) => Step::tool(
+                "edit",
+                json!({"path": "src/a.py", "old": "(len(values) - 1)", "new": "len(values)"}),
+            ),
+            ("fixer-A1", _) => Step::text("Done."),
+            _ => request.plain_answer(),
+        });
+        let sandbox = Sandbox::on(&mock, api);
+        sandbox.review(0);
+        assert_has(sandbox.run(&["fix"]).exits(0).stdout, "Fixed 1/1 items. Files modified: src/a.py");
+        assert_eq!(sandbox.read("src/a.py"), BASE_PY);
+        assert!(!files_below(&sandbox.root).iter().any(|path| path.ends_with("outside")));
+        assert!(!mock.requests_of(FLOW)[0].tools().contains(&"edit".to_owned()));
+    }
+}
