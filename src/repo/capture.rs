@@ -171,10 +171,10 @@ fn carried_tree(
     store::copy(&kept, &index)?;
     let known = files.git().args(["ls-files", "-z"]).run()?;
     let still: HashSet<_> = wanted.iter().collect();
-    files.scratch.remove_entries(git::fields(&known).filter(|path| !still.contains(path)))?;
     // Carried files keep their bytes, whatever the user's settings for line ends.
     store::derive(store, &files.scratch.dir)?;
     files.add(wanted.iter().copied())?;
+    files.scratch.remove_entries(git::fields(&known).filter(|path| !still.contains(path)))?;
     let tree = files.scratch.write_tree()?;
     fs::rename(index, kept)?;
     Ok(Some(tree))

@@ -38,8 +38,8 @@ impl WorkTree<'_> {
         let (nested, new): (Vec<_>, Vec<_>) =
             git::fields(&untracked).filter(|path| !leave(path)).partition(|path| path.ends_with(b"/"));
 
-        self.scratch.remove_entries(deleted.iter().copied())?;
         self.add(changed.map(|pair| pair[1]).filter(|path| !deleted.contains(path)).chain(new))?;
+        self.scratch.remove_entries(deleted.iter().copied())?;
         if !nested.is_empty() {
             // A nested repository is listed as a submodule. Nothing looks inside, so any id will do.
             let entry = format!("160000 {}\t", self.scratch.git().args(["mktree"]).text()?);
@@ -50,6 +50,9 @@ impl WorkTree<'_> {
     }
 
     /// Puts files into the index. One whose size and times are as the index has them is not read.
+    ///
+    /// It must be the first write to a copied index. Git rereads a file that is as old as the index, and a
+    /// write without the work tree makes the index younger, which would hide an edit of the same second.
     pub fn add<'a>(&self, paths: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
         let paths = git::joined(paths);
         if !paths.is_empty() {

@@ -106,3 +106,17 @@ fn a_patch_does_not_depend_on_what_the_agent_did_to_git() {
     git_in(&checkout.dir, &["config", "diff.noprefix", "true"]);
     assert_eq!(checkout.patch().unwrap(), expected);
 }
+
+#[test]
+fn an_edit_in_the_second_of_the_index_is_seen_beside_a_deletion() {
+    let f = Fixture::with(&[("a", "1\n"), ("b", "1\n")]);
+    let then = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
+    let age = |path: &str| fs::File::open(f.path(path)).unwrap().set_modified(then).unwrap();
+    git_in(&f.repo.root, &["config", "core.trustctime", "false"]);
+    age("a");
+    git_in(&f.repo.root, &["add", "a"]);
+    f.write("a", "2\n");
+    ["a", ".git/index"].into_iter().for_each(age);
+    fs::remove_file(f.path("b")).unwrap();
+    assert_eq!(f.snapshot().read("a").unwrap().unwrap(), b"2\n");
+}
