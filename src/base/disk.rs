@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::panic::resume_unwind;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use anyhow::{Context, Result};
 
@@ -66,6 +66,11 @@ pub fn write_all(dir: &Path, files: &[(String, impl AsRef<[u8]> + Sync)]) -> Res
     sync_dir(dir)
 }
 
+/// What a file is called while it is being written.
+pub fn temporary_name(name: &str) -> String {
+    format!(".{name}{TEMPORARY_SUFFIX}")
+}
+
 fn replace_each(dir: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
     files.iter().try_for_each(|(name, bytes)| replace(&dir.join(name), bytes.as_ref()))
 }
@@ -73,7 +78,7 @@ fn replace_each(dir: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> 
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let dir = path.parent().unwrap_or(Path::new("."));
-    let temporary = dir.join(format!(".{name}{TEMPORARY_SUFFIX}"));
+    let temporary = dir.join(temporary_name(&name));
     let swap = || -> std::io::Result<()> {
         fs::create_dir_all(dir)?;
         let _ = fs::remove_file(&temporary);
@@ -92,6 +97,21 @@ fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 
 fn sync_dir(dir: &Path) -> Result<()> {
     File::open(dir).and_then(|dir| dir.sync_all()).with_context(|| format!("cannot write {}", dir.display()))
+}
+
+/// What a directory holds. One that cannot be read holds nothing.
+pub fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten()
+}
+
+/// The names of its [`entries`].
+pub fn names(dir: &Path) -> Vec<String> {
+    entries(dir).filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+/// Whether a path consists of names alone, so that it leads below the directory that it is joined to.
+pub fn is_plain(path: &str) -> bool {
+    !path.is_empty() && Path::new(path).components().all(|step| matches!(step, Component::Normal(_)))
 }
 
 /// Creates a directory that only its owner can enter.

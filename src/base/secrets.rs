@@ -41,6 +41,10 @@ impl Secrets {
         self
     }
 
+    pub fn holds(&self, value: &str) -> bool {
+        self.0.iter().any(|secret| secret == value.trim())
+    }
+
     pub fn redact(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for secret in &self.0 {

@@ -1,5 +1,7 @@
 //! Helpers for text that came from users, repositories or models.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
 /// Text without a byte order mark and with LF line ends.
 pub fn clean(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
@@ -71,6 +73,25 @@ pub fn name_of(value: &impl serde::Serialize) -> String {
         Ok(serde_json::Value::String(name)) => name,
         _ => String::new(),
     }
+}
+
+/// The index, depth and title of each Markdown heading among `lines`, but for those in code blocks.
+pub fn headings<'a>(lines: impl IntoIterator<Item = &'a str>) -> Vec<(usize, usize, &'a str)> {
+    let mut in_code = false;
+    let heading = |(index, line): (usize, &'a str)| {
+        in_code ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
+        let title = line.trim_start_matches('#');
+        let depth = line.len() - title.len();
+        (!in_code && depth > 0 && title.starts_with(' ')).then(|| (index, depth, title.trim()))
+    };
+    lines.into_iter().enumerate().filter_map(heading).collect()
+}
+
+/// A path as a part of a URI.
+pub fn uri_path(path: &str) -> String {
+    const ESCAPED: AsciiSet =
+        NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    percent_encoding::utf8_percent_encode(path, &ESCAPED).collect()
 }
 
 #[cfg(test)]

@@ -61,8 +61,7 @@ impl Library {
         }
         library.decisions = library.records(policy, "session/decisions.yaml", project::parse_decisions);
         library.memory.decision_ids = library.decisions.iter().map(|decision| decision.id.clone()).collect();
-        library.memory.dismissals =
-            library.records(policy, "session/dismissed.yaml", project::parse_dismissals);
+        library.memory.dismissals = library.records(policy, project::DISMISSED, project::parse_dismissals);
         library.choose_references(policy, files);
         Ok(library)
     }

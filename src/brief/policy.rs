@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::base::text;
-use crate::project::Home;
+use crate::project::{HOMES, Home};
 use crate::repo::{Repo, Snapshot};
 
 /// The work tree or, with `--policy-from`, a commit, so that a change cannot relax its own review.
@@ -26,7 +26,7 @@ impl Policy {
         let Some(commit) = &self.commit else { return self.home.read(relative) };
         // The change may have added or removed `.sdd/`, so the work tree's home says nothing here.
         let in_home = |home: &str| self.repo.read_at(commit, &format!("{home}/{relative}")).transpose();
-        Ok([".sdd", ".assize"].into_iter().find_map(in_home).transpose()?.map(decode))
+        Ok(HOMES.into_iter().find_map(in_home).transpose()?.map(decode))
     }
 
     /// A file of the repository.

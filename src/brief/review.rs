@@ -12,7 +12,7 @@ use crate::base::{fingerprint, refuse, text};
 use crate::findings::answer::Dynamic;
 use crate::findings::{Checker, Issue, Reported};
 use crate::levels::Level;
-use crate::pipeline::review::{Duty, Plan, Seat};
+use crate::pipeline::review::{Duty, Plan, STAGES, Seat};
 use crate::pipeline::{Prompt, Role, Rules, Skipped, Stage, Task};
 use crate::repo::ChangedFile;
 
@@ -63,8 +63,7 @@ impl Brief {
     pub fn new(
         Material { role, rules, frame, library, files, targets, active_dir }: Material,
     ) -> Result<Self> {
-        let [briefer, inspectors, auditor] =
-            [Stage::Briefer, Stage::Inspectors, Stage::Auditor].map(|stage| &rules.starts[&stage].level);
+        let [briefer, inspectors, auditor] = STAGES.map(|stage| &rules.starts[&stage].level);
         let room = room_of(inspectors);
         let (skipped, reviewed): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.skip.is_some());
         let skipped: Vec<_> = (skipped.into_iter())

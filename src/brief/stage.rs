@@ -220,22 +220,17 @@ fn titles<'a>(heading: &str, findings: impl IntoIterator<Item = &'a Finding>) ->
 
 /// The part of a Markdown text under the heading that is, or else starts with, `wanted`.
 fn section<'a>(content: &'a str, wanted: &str) -> Option<&'a str> {
-    let (mut headings, mut offset, mut in_code) = (Vec::new(), 0, false);
-    for line in content.split_inclusive('\n') {
-        in_code ^= line.trim_start().starts_with("```");
-        let title = line.trim_start_matches('#');
-        if !in_code && line.starts_with('#') && title.starts_with(' ') {
-            headings.push((offset, line.len() - title.len(), words(title)));
-        }
-        offset += line.len();
-    }
+    let lines: Vec<_> = content.split_inclusive('\n').collect();
+    let headings = text::headings(lines.iter().copied());
     let wanted = Some(words(wanted)).filter(|wanted| !wanted.is_empty())?;
-    let at = (headings.iter().position(|(.., title)| *title == wanted))
-        .or_else(|| headings.iter().position(|(.., title)| title.starts_with(&format!("{wanted} "))))?;
+    let at = (headings.iter().position(|(.., title)| words(title) == wanted)).or_else(|| {
+        headings.iter().position(|(.., title)| words(title).starts_with(&format!("{wanted} ")))
+    })?;
     let (start, depth, _) = headings[at];
     let end =
-        headings[at + 1..].iter().find(|(_, other, _)| *other <= depth).map_or(content.len(), |next| next.0);
-    Some(&content[start..end])
+        headings[at + 1..].iter().find(|(_, other, _)| *other <= depth).map_or(lines.len(), |next| next.0);
+    let offset = |index| lines[..index].iter().copied().map(str::len).sum::<usize>();
+    Some(&content[offset(start)..offset(end)])
 }
 
 #[cfg(test)]

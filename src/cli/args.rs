@@ -1,14 +1,14 @@
-//! The commands and their flags. Their comments are the help text and the command reference.
+//! The commands, and the flags that several of them share. Their comments are the help text and the command reference.
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 
+use super::lead::{DecideArgs, OverrideArgs};
+use super::review::ReviewArgs;
 use crate::dispatch::RunOptions;
-use crate::findings::{Choice, Class, Severity};
 use crate::launch::Placement;
-use crate::levels::Pick;
-use crate::pipeline::Stage;
+use crate::pipeline::LONGEST_TIMEOUT_SECS;
 use crate::report::Format;
 
 /// Has a panel of LLM agents review a git repository
@@ -219,43 +219,6 @@ pub struct LatestBatch {
     pub output: Output,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum FailOn {
-    NoGo,
-    Conditional,
-}
-
-#[derive(Args)]
-pub struct ReviewArgs {
-    /// Review only these files, directories or globs
-    #[arg(value_name = "PATH")]
-    pub paths: Vec<PathBuf>,
-    /// Compare the work tree with REV [default: the merge base with the default branch, else HEAD]
-    #[arg(long, value_name = "REV")]
-    pub base: Option<String>,
-    /// Review only what changed since the last complete batch, and carry its open findings forward
-    #[arg(long)]
-    pub since_last: bool,
-    /// Leave the batch in active/ for decide, fix and finish
-    #[arg(long)]
-    pub hold: bool,
-    /// Show the files, agents and estimated cost, and call no model
-    #[arg(long)]
-    pub dry_run: bool,
-    /// Hand the run to the daemon, and print its id
-    #[arg(long, conflicts_with = "dry_run")]
-    pub detach: bool,
-    /// The mildest verdict that exits with 1
-    #[arg(long, default_value = "no-go", ignore_case = true, value_name = "VERDICT")]
-    pub fail_on: FailOn,
-    #[command(flatten)]
-    pub run: RunArgs,
-    #[command(flatten)]
-    pub output: Output,
-    #[command(flatten)]
-    pub picks: PickArgs,
-}
-
 /// The flags of every command that calls on agents.
 #[derive(Args)]
 pub struct RunArgs {
@@ -272,7 +235,7 @@ pub struct RunArgs {
     #[arg(long, default_value = "auto", ignore_case = true)]
     mode: Placement,
     /// The time that one attempt may take
-    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=2_592_000))]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=LONGEST_TIMEOUT_SECS))]
     timeout: Option<u64>,
     /// Stop before the run has used more tokens
     #[arg(long, value_name = "N")]
@@ -280,72 +243,6 @@ pub struct RunArgs {
     /// Stop before the run has cost more
     #[arg(long, value_name = "USD", value_parser = dollars)]
     max_cost: Option<f64>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Where a stage starts")]
-pub struct PickArgs {
-    /// The briefer's engine
-    #[arg(long, value_name = "ENGINE")]
-    briefer_engine: Option<String>,
-    /// The briefer's model
-    #[arg(long, value_name = "MODEL")]
-    briefer_model: Option<String>,
-    /// The briefer's effort
-    #[arg(long, value_name = "EFFORT", value_parser = lower_case)]
-    briefer_effort: Option<String>,
-    /// The inspectors' engine
-    #[arg(long, visible_alias = "inspector-engine", value_name = "ENGINE")]
-    inspectors_engine: Option<String>,
-    /// The inspectors' model
-    #[arg(long, visible_alias = "inspector-model", value_name = "MODEL")]
-    inspectors_model: Option<String>,
-    /// The inspectors' effort
-    #[arg(long, visible_alias = "inspector-effort", value_name = "EFFORT", value_parser = lower_case)]
-    inspectors_effort: Option<String>,
-    /// The auditor's engine
-    #[arg(long, value_name = "ENGINE")]
-    auditor_engine: Option<String>,
-    /// The auditor's model
-    #[arg(long, value_name = "MODEL")]
-    auditor_model: Option<String>,
-    /// The auditor's effort
-    #[arg(long, value_name = "EFFORT", value_parser = lower_case)]
-    auditor_effort: Option<String>,
-}
-
-#[derive(Args)]
-pub struct DecideArgs {
-    /// Such as A1=approve, A2=reject or A3=defer. A2=withdraw takes a decision back, and so does the id
-    /// of an entry in dismissed.yaml
-    #[arg(value_name = "ID=DECISION", value_parser = decision)]
-    pub decisions: Vec<(String, Choice)>,
-    /// Why; later reviews show it to the auditor
-    #[arg(long, value_name = "TEXT")]
-    pub reason: Option<String>,
-    #[command(flatten)]
-    pub batch: LatestBatch,
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("action").required(true).multiple(true)))]
-pub struct OverrideArgs {
-    /// The issue, such as A1
-    pub id: String,
-    /// Rule it out
-    #[arg(long, group = "action", conflicts_with_all = ["severity", "class"])]
-    pub eliminate: bool,
-    /// Give it this lower severity: H, M or L
-    #[arg(long, group = "action", value_name = "S")]
-    pub severity: Option<Severity>,
-    /// Give it this class: A is fixed without asking, B needs a decision
-    #[arg(long, group = "action", value_name = "A|B", value_parser = class)]
-    pub class: Option<Class>,
-    /// Why
-    #[arg(long, value_name = "TEXT")]
-    pub reason: String,
-    #[command(flatten)]
-    pub batch: LatestBatch,
 }
 
 impl RunArgs {
@@ -363,19 +260,7 @@ impl RunArgs {
     }
 }
 
-impl PickArgs {
-    pub fn picks(self) -> std::collections::BTreeMap<Stage, Pick> {
-        let pick = |engine, model, effort| Pick { engine, model, effort };
-        let picks = [
-            (Stage::Briefer, pick(self.briefer_engine, self.briefer_model, self.briefer_effort)),
-            (Stage::Inspectors, pick(self.inspectors_engine, self.inspectors_model, self.inspectors_effort)),
-            (Stage::Auditor, pick(self.auditor_engine, self.auditor_model, self.auditor_effort)),
-        ];
-        picks.into_iter().filter(|(_, pick)| !pick.is_empty()).collect()
-    }
-}
-
-fn lower_case(text: &str) -> Result<String, String> {
+pub fn lower_case(text: &str) -> Result<String, String> {
     Ok(text.trim().to_lowercase())
 }
 
@@ -388,13 +273,4 @@ fn dollars(text: &str) -> Result<f64, String> {
     amount
         .filter(|amount| amount.is_finite() && *amount >= 0.0)
         .ok_or("expected an amount such as 0.50".into())
-}
-
-fn class(text: &str) -> Result<Class, String> {
-    serde_json::from_value(text.to_uppercase().into()).map_err(|_| "expected A or B".into())
-}
-
-fn decision(text: &str) -> Result<(String, Choice), String> {
-    let (id, choice) = text.split_once('=').ok_or("expected an id and a decision, such as A1=approve")?;
-    Ok((id.trim().to_owned(), choice.parse()?))
 }

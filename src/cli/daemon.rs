@@ -1,13 +1,14 @@
-//! `daemon`, `review --detach`, and the daemon's part of `status`.
+//! `daemon` and `review --detach`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 
-use super::{App, Exit, print_either, say, table};
-use crate::base::{refuse, stamp, text};
-use crate::daemon::{self, Client, Options, Standing};
+use super::output::print_either;
+use super::{App, Exit};
+use crate::base::refuse;
+use crate::daemon::{self, Client, Options};
 use crate::dispatch::Request;
 use crate::launch::Placement;
 use crate::store::Store;
@@ -47,37 +48,4 @@ pub async fn detach(store: &Store, request: Request, json: bool) -> Result<Exit>
     }
     print_either(json, &client.submit(&request.into()).await?, |accepted| accepted.run.clone())?;
     Ok(Exit::Fine)
-}
-
-/// How the daemon stands, if one is running and says so.
-pub async fn standing(store: &Store) -> Option<Standing> {
-    let ask = async || match Client::connect(&store.dir)? {
-        Some(client) => client.standing().await.map(Some),
-        None => Ok(None),
-    };
-    ask().await.inspect_err(|error| say(&text::inert(&format!("warning: {error:#}")))).ok().flatten()
-}
-
-pub fn describe(standing: &Standing) -> String {
-    let Standing { pid, url, queued, started_at_ms, .. } = standing;
-    let state = if standing.draining { "draining" } else { "running" };
-    let place = url.as_ref().map(|url| format!(" on {url}")).unwrap_or_default();
-    let used = standing.used_today.map(|used| {
-        format!("; {} tokens and ${:.2} used today", used.tokens(), used.cost_usd.unwrap_or(0.0))
-    });
-    let schedules = standing.schedules.iter().map(|schedule| {
-        let next = schedule.next_at_ms.map(|at| format!("next {}", stamp(at)));
-        let last = schedule.last.as_ref().map(|last| {
-            let detail = last.message.as_ref().or(last.run.as_ref()).map_or("", String::as_str);
-            format!("last {}: {} {detail}", stamp(last.at_ms), text::name_of(&last.outcome))
-        });
-        let repo = schedule.repo.display().to_string();
-        vec![String::new(), schedule.name.clone(), repo, next.unwrap_or_default(), last.unwrap_or_default()]
-    });
-    format!(
-        "The daemon (pid {pid}) is {state}{place}, since {}: {queued} queued{}\n{}",
-        stamp(*started_at_ms),
-        used.unwrap_or_default(),
-        table(schedules)
-    )
 }

@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{App, Exit, print_either, table, worker};
+use super::output::{print_either, table};
+use super::status::describe_workers;
+use super::{App, Exit};
 use crate::base::{now, text};
 use crate::dispatch::{Dispatcher, Engines, RunOptions, Setup};
 use crate::engine::{http, process};
 use crate::launch::fleet::{Census, Worker};
 use crate::levels::Level;
+use crate::pipeline::review::STAGES;
 use crate::pipeline::{Panel, Stage};
 use crate::repo::Repo;
 
@@ -61,8 +64,8 @@ pub async fn doctor(app: &App, role_name: &str, config: Option<PathBuf>, json: b
         &RunOptions { config: app.path(config), ..RunOptions::default() },
     )?;
     let role = setup.settings.role(role_name)?;
-    let stages = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
-    let mut rules = setup.rules(role_name, &role, &stages)?;
+
+    let mut rules = setup.rules(role_name, &role, &STAGES)?;
     warnings.extend(setup.start_on_sticky_levels(&dispatcher.store, role_name, &mut rules));
     warnings.extend(setup.settings.warnings.iter().cloned().chain(setup.trust_notice()));
     let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
@@ -82,7 +85,7 @@ pub async fn doctor(app: &App, role_name: &str, config: Option<PathBuf>, json: b
     let first = |stage| Panel::first_level(stage, &rules, &|level| engines.availability(level, now()));
     let diagnosis = Diagnosis {
         levels: checked.collect(),
-        stages: stages
+        stages: STAGES
             .map(|stage| (stage, first(stage).map(|level| format!("{} {}", level.name, level.engine))))
             .into(),
         workers: census.workers,
@@ -106,7 +109,7 @@ fn describe(diagnosis: &Diagnosis) -> String {
         ]
     }));
     let warnings: String = diagnosis.warnings.iter().map(|warning| format!("\nwarning: {warning}")).collect();
-    let workers = worker::describe(&diagnosis.workers);
+    let workers = describe_workers(&diagnosis.workers);
     text::inert(&format!(
         "{levels}\n{stages}{workers}\nState is kept in {}.{warnings}",
         diagnosis.state_dir.display()

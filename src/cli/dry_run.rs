@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Exit, print_either, say, table};
+use super::Exit;
+use super::output::{print_either, say, table};
 use crate::base::{now, text};
 use crate::dispatch::{Call, Dispatcher, Prepared, Request};
 use crate::levels::{Level, Usage};
@@ -78,13 +79,12 @@ pub async fn dry_run(dispatcher: &Dispatcher, request: &Request, json: bool) -> 
         .first()
         .map(|size| estimate(auditor.as_ref(), size + ANSWER_TOKENS * brief.plan.fixed.len() as u64));
 
-    let reviewed: indexmap::IndexSet<_> = brief.plan.shards.iter().flatten().cloned().collect();
     let mut warnings = report.warnings.clone();
     warnings.extend(engines.require_one(rules, now()).err().map(|error| error.to_string()));
     let forecast = Forecast {
         role: request.role.clone(),
         base: report.base.clone(),
-        coverage: Coverage { reviewed: Vec::from_iter(reviewed), skipped: brief.plan.skipped.clone() },
+        coverage: Coverage { reviewed: brief.plan.files(), skipped: brief.plan.skipped.clone() },
         estimate_with_all_agents: least + dynamic.chain(audit).sum(),
         estimate: least,
         agents,

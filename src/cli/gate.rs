@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-use super::args::{Output, RunArgs};
-use super::critique::{block, framed, unfinished};
-use super::{App, Exit, print_either, table};
-use crate::base::{disk, refuse, text};
+use super::args::Output;
+use super::output::{print_either, table};
+use super::stage::{StageArgs, block, framed, unfinished};
+use super::{App, Exit};
+use crate::base::{blocking, disk, refuse, text};
 use crate::config::MAX_CONFIG_BYTES;
-use crate::dispatch::{Call, GateReview, GateStep, RunOptions, StageRequest, blocking};
+use crate::dispatch::{GateReview, GateStep, RunOptions, StageRequest};
 use crate::pipeline::gate::{Checked, Deviation, Ledger, Return, Row, Shortfall, Verdict};
 use crate::report::progress;
 
@@ -23,13 +24,8 @@ pub enum GateCommand {
         /// The worker's closing handover, as JSON or YAML
         #[arg(long, value_name = "FILE")]
         handover: Option<PathBuf>,
-        /// The pipeline file [default: the home's settings/pipeline.yaml]
-        #[arg(long, value_name = "FILE")]
-        pipeline: Option<PathBuf>,
         #[command(flatten)]
-        run: RunArgs,
-        #[command(flatten)]
-        output: Output,
+        args: StageArgs,
     },
     /// Close a stage that is approved as it is now
     Advance {
@@ -84,19 +80,11 @@ pub struct Authorized {
 }
 
 pub async fn command(app: &App, command: GateCommand) -> Result<Exit> {
-    let (repo, dispatcher) = app.open()?;
-    let request = |stage, pipeline, options| StageRequest {
-        repo: repo.root.clone(),
-        pipeline: app.path(pipeline),
-        stage,
-        options,
-        ..StageRequest::default()
-    };
     let (stage, step, args) = match command {
-        GateCommand::Review { stage, handover, pipeline, run, output } => {
-            let handover = app.path(handover).as_deref().map(read_handover).transpose()?;
-            let request = StageRequest { handover, ..request(stage, pipeline, run.options(app)) };
-            return review(app, &request, output.json).await;
+        GateCommand::Review { stage, handover, args } => {
+            let (json, handover) =
+                (args.output.json, app.path(handover).as_deref().map(read_handover).transpose()?);
+            return review(app, &StageRequest { handover, ..args.request(app, stage)? }, json).await;
         }
         GateCommand::Advance { stage, args } => (stage, GateStep::Advance, args),
         GateCommand::Skip { stage, args } => (stage, GateStep::Skip(args.authorizer), args.ledger),
@@ -106,8 +94,15 @@ pub async fn command(app: &App, command: GateCommand) -> Result<Exit> {
         GateCommand::Restore(args) => (String::new(), GateStep::Restore, args),
         GateCommand::Adopt(args) => (String::new(), GateStep::Adopt(args.authorizer), args.ledger),
     };
-    let request =
-        request(stage, args.pipeline, RunOptions { config: app.path(args.config), ..RunOptions::default() });
+    let (repo, dispatcher) = app.open()?;
+    let options = RunOptions { config: app.path(args.config), ..RunOptions::default() };
+    let request = StageRequest {
+        repo: repo.root,
+        pipeline: app.path(args.pipeline),
+        stage,
+        options,
+        ..StageRequest::default()
+    };
     let ledger = blocking(|| dispatcher.gate_step(&request, &step))?;
     print_either(args.output.json, &ledger, describe_ledger).map(|()| Exit::Fine)
 }
@@ -122,8 +117,7 @@ fn read_handover(path: &Path) -> Result<String> {
 
 pub async fn review(app: &App, request: &StageRequest, json: bool) -> Result<Exit> {
     let (_, dispatcher) = app.open()?;
-    app.catch_signals()?;
-    let call = Call { cancel: app.cancel.clone(), ..Call::default() };
+    let call = app.call()?;
     let review = progress::during(dispatcher.subscribe(), dispatcher.gate_review(request, &call)).await?;
     print_either(json, &review, describe_review)?;
     Ok(unfinished(&review.run).unwrap_or(match review.verdict {

@@ -1,4 +1,4 @@
-//! `show`, `report`, `history`, `logs` and `status`.
+//! `show`, `report`, `history` and `logs`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,11 +7,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::args::{Which, batch_number};
-use super::{App, Exit, print, print_either, table, worker};
-use crate::base::{now, refuse, stamp, text};
+use super::output::{print, print_either, table, warn};
+use super::{App, Exit};
+use crate::base::{refuse, text};
 use crate::dispatch::{Dispatcher, Log, RunOptions, Setup};
-use crate::launch::fleet::Worker;
-use crate::pipeline::{AgentStatus, Outcome, Report, Status};
+use crate::pipeline::Report;
 use crate::report::{self, Format, terminal};
 use crate::store::{RunFilter, RunRecord};
 
@@ -63,24 +63,15 @@ struct Listed {
 pub fn history(app: &App, role: &Option<String>, limit: usize, json: bool) -> Result<Exit> {
     let (repo, dispatcher) = app.open()?;
     let setup = Setup::load(&dispatcher.store, repo, &RunOptions::default())?;
-    let mut types = BTreeSet::new();
-    match role {
-        Some(role) => types.extend(setup.settings.role(role)?.review_type),
-        None => {
-            let scopes =
-                std::fs::read_dir(setup.home().path("project/reviews")?).into_iter().flatten().flatten();
-            types.extend(
-                scopes
-                    .filter(|entry| entry.path().is_dir())
-                    .filter_map(|entry| entry.file_name().into_string().ok()),
-            );
-        }
-    }
+    let types = match role {
+        Some(role) => BTreeSet::from_iter(setup.settings.role(role)?.review_type),
+        None => setup.home().review_types()?,
+    };
     let mut batches = Vec::new();
     for review_type in types {
         let scope = setup.home().scope(&review_type);
         let index = scope.index();
-        index.problem.iter().for_each(|problem| super::say(&text::inert(&format!("warning: {problem}"))));
+        index.problem.iter().for_each(|problem| warn(problem));
         let listed = |entry: crate::project::Batch| Listed {
             dir: scope.relative(Some(entry.seq)),
             review_type: review_type.clone(),
@@ -133,79 +124,4 @@ pub fn logs(app: &App, wanted: Option<&str>, batch: Option<u32>, json: bool) -> 
         logs.iter().map(section).collect()
     })?;
     Ok(Exit::Fine)
-}
-
-#[derive(Serialize)]
-struct Overview {
-    runs: Vec<OpenRun>,
-    /// Null where none is running.
-    daemon: Option<crate::daemon::Standing>,
-    /// Null without a fleet.
-    workers: Option<Vec<Worker>>,
-}
-
-#[derive(Serialize)]
-struct OpenRun {
-    #[serde(flatten)]
-    report: Report,
-    /// It is marked as running, and no process carries it out.
-    interrupted: bool,
-}
-
-pub async fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
-    let dispatcher = Dispatcher::open()?;
-    // Outside a repository there is nothing to narrow it to.
-    let repo = app.repo().ok().filter(|_| !all).map(|repo| repo.root);
-    let statuses = [Status::Queued, Status::Running, Status::AwaitingDecisions];
-    let mut runs = Vec::new();
-    for record in dispatcher
-        .store
-        .runs(&RunFilter { repo: repo.as_deref(), statuses: &statuses, ..RunFilter::default() }, u32::MAX)?
-    {
-        let interrupted = record.report.status == Status::Running && !dispatcher.is_live(&record.report.run);
-        runs.push(OpenRun { report: dispatcher.report(record)?, interrupted });
-    }
-    let daemon = super::daemon::standing(&dispatcher.store).await;
-
-    let workers = worker::of_settings(app, &dispatcher).await;
-    print_either(json, &Overview { runs, daemon, workers }, |Overview { runs, daemon, workers }| {
-        let runs: String = if runs.is_empty() {
-            "No run is under way.\n".into()
-        } else {
-            runs.iter().map(describe).collect()
-        };
-        runs + &daemon.as_ref().map(super::daemon::describe).unwrap_or_default() + &worker::describe(workers)
-    })?;
-    Ok(Exit::Fine)
-}
-
-fn describe(OpenRun { report, interrupted }: &OpenRun) -> String {
-    let state = match report.status {
-        _ if *interrupted => "interrupted; `assize resume` continues it".into(),
-        Status::AwaitingDecisions => "held for `assize decide`, `fix` and `finish`".into(),
-        status => text::name_of(&status),
-    };
-    let batch = report.batch.map(|batch| format!(" B{batch}")).unwrap_or_default();
-    let repo = text::inert(&report.repo.to_string_lossy());
-    let agents = report.agents.iter().filter(|_| report.status == Status::Running).map(|agent| {
-        let (state, place) = match agent.attempts.last() {
-            Some(last) if last.outcome == Outcome::Running => (
-                format!("running for {} s", (now() - last.started_at_ms) / 1000),
-                format!("{} {}", last.level, last.engine),
-            ),
-            _ if agent.status == AgentStatus::Running => ("waiting".into(), String::new()),
-            last => (
-                text::name_of(&agent.status).replace('_', " "),
-                last.map(|l| format!("{} {}", l.level, l.engine)).unwrap_or_default(),
-            ),
-        };
-        vec![String::new(), agent.name.clone(), place, state]
-    });
-    format!(
-        "{} {}{batch} in {repo}, since {}: {state}\n{}",
-        report.run,
-        report.role,
-        stamp(report.started_at_ms),
-        table(agents)
-    )
 }

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use clap::CommandFactory;
 
+use super::Exit;
 use super::args::Cli;
-use super::{Exit, print};
+use super::output::print;
 
 pub fn completions(shell: clap_complete::Shell) -> Result<Exit> {
     let mut script = Vec::new();

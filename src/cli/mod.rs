@@ -1,34 +1,37 @@
-//! The command line. Results go to stdout and all else to stderr; exit codes are chosen here.
+//! The command line: what every command starts from, and the exit codes.
 
 mod args;
 mod critique;
 mod daemon;
+mod dialogue;
 mod doctor;
 mod dry_run;
 mod gate;
 mod lead;
 mod look;
 mod manual;
+mod output;
 mod review;
 mod schema;
+mod stage;
 mod stats;
+mod status;
 mod upkeep;
 mod verify;
 mod worker;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::args::{Cli, Command};
-use crate::base::{Refusal, text};
-use crate::dispatch::Dispatcher;
+use self::output::say;
+use crate::base::{Refusal, Stops, text};
+use crate::dispatch::{Call, Dispatcher};
 use crate::findings::Verdict;
 use crate::pipeline::{Report, Status};
 use crate::repo::Repo;
@@ -60,7 +63,7 @@ impl Exit {
 struct App {
     /// The directory that `-C` names, else the current one.
     dir: PathBuf,
-    /// Cancelled by Ctrl-C or SIGTERM, once [`App::catch_signals`] has been called.
+    /// Cancelled by Ctrl-C or SIGTERM, once [`App::call`] has been called.
     cancel: CancellationToken,
 }
 
@@ -78,23 +81,27 @@ impl App {
         typed.map(|path| self.dir.join(path))
     }
 
-    /// Turns the first Ctrl-C or SIGTERM into a cancellation. A second one leaves at once.
+    /// The repository to narrow a listing to. There is none outside a repository, or with `--all`.
+    fn narrowed(&self, all: bool) -> Option<PathBuf> {
+        self.repo().ok().filter(|_| !all).map(|repo| repo.root)
+    }
+
+    /// A call that the first Ctrl-C or SIGTERM cancels. A second one leaves at once.
     ///
     /// SIGHUP is not caught: when a terminal closes, the agents work on and `resume` adopts them.
-    fn catch_signals(&self) -> Result<()> {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    fn call(&self) -> Result<Call> {
+        let mut stops = Stops::catch()?;
         let cancel = self.cancel.clone();
         tokio::spawn(async move {
             loop {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+                stops.next().await;
                 if cancel.is_cancelled() {
                     std::process::exit(Exit::Interrupted as i32);
                 }
                 cancel.cancel();
             }
         });
-        Ok(())
+        Ok(Call { cancel: self.cancel.clone(), ..Call::default() })
     }
 }
 
@@ -144,7 +151,7 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Report { which, format } => look::report(app, &which, format),
         Command::History { role, limit, output } => look::history(app, &role, limit, output.json),
         Command::Logs { agent, batch, output } => look::logs(app, agent.as_deref(), batch, output.json),
-        Command::Status { all, output } => look::status(app, all, output.json).await,
+        Command::Status { all, output } => status::status(app, all, output.json).await,
         Command::Stats { role, all, output } => stats::stats(app, role.as_deref(), all, output.json),
         Command::Verify { which, output } => verify::verify(app, &which, output.json).await,
         Command::Audit { all, output } => verify::audit(app, all, output.json),
@@ -169,42 +176,4 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Man => manual::man(),
         Command::Completions { shell } => manual::completions(shell),
     }
-}
-
-/// Prints a result. A reader that has left, such as `head`, is no error.
-fn print(text: &str) -> Result<()> {
-    match writeln!(std::io::stdout(), "{}", text.trim_end_matches('\n')) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the result"),
-    }
-}
-
-/// Prints `value` as JSON, or else the text that `human` makes.
-fn print_either<T: serde::Serialize>(json: bool, value: &T, human: impl FnOnce(&T) -> String) -> Result<()> {
-    print(&if json { serde_json::to_string_pretty(value)? } else { human(value) })
-}
-
-/// Tells people something that is no part of the result.
-fn say(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{text}");
-}
-
-/// Rows in columns that are as wide as their widest cell.
-fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rows: Vec<Vec<_>> = rows
-        .into_iter()
-        .map(|row| row.iter().map(|cell| text::inert(&text::one_line(cell))).collect())
-        .collect();
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max()
-    };
-    let widths: Vec<_> = (0..).map_while(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, &width)| console::pad_str(cell, width + 2, console::Alignment::Left, None));
-        format!("{}\n", String::from_iter(cells).trim_end())
-    };
-    rows.iter().map(line).collect()
 }

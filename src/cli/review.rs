@@ -1,19 +1,103 @@
 //! `review`, `review-self` and `resume`.
 
-use std::io::IsTerminal;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
-use super::args::{FailOn, ReviewArgs};
-use super::{App, Exit, dry_run, lead, print_either};
+use super::args::{Output, RunArgs, lower_case};
+use super::dialogue::{attend, is_terminal};
+use super::output::print_either;
+use super::{App, Exit, dry_run};
 use crate::base::refuse;
 use crate::dispatch::{CRITIQUE, Call, Dispatcher, Request, RunOptions, StageRequest};
 use crate::findings::Verdict;
-use crate::pipeline::{Report, Status};
+use crate::levels::Pick;
+use crate::pipeline::{Report, Stage, Status};
 use crate::report::{progress, terminal};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailOn {
+    NoGo,
+    Conditional,
+}
+
+#[derive(Args)]
+pub struct ReviewArgs {
+    /// Review only these files, directories or globs
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Compare the work tree with REV [default: the merge base with the default branch, else HEAD]
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// Review only what changed since the last complete batch, and carry its open findings forward
+    #[arg(long)]
+    since_last: bool,
+    /// Leave the batch in active/ for decide, fix and finish
+    #[arg(long)]
+    hold: bool,
+    /// Show the files, agents and estimated cost, and call no model
+    #[arg(long)]
+    dry_run: bool,
+    /// Hand the run to the daemon, and print its id
+    #[arg(long, conflicts_with = "dry_run")]
+    detach: bool,
+    /// The mildest verdict that exits with 1
+    #[arg(long, default_value = "no-go", ignore_case = true, value_name = "VERDICT")]
+    fail_on: FailOn,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    picks: PickArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where a stage starts")]
+pub struct PickArgs {
+    /// The briefer's engine
+    #[arg(long, value_name = "ENGINE")]
+    briefer_engine: Option<String>,
+    /// The briefer's model
+    #[arg(long, value_name = "MODEL")]
+    briefer_model: Option<String>,
+    /// The briefer's effort
+    #[arg(long, value_name = "EFFORT", value_parser = lower_case)]
+    briefer_effort: Option<String>,
+    /// The inspectors' engine
+    #[arg(long, visible_alias = "inspector-engine", value_name = "ENGINE")]
+    inspectors_engine: Option<String>,
+    /// The inspectors' model
+    #[arg(long, visible_alias = "inspector-model", value_name = "MODEL")]
+    inspectors_model: Option<String>,
+    /// The inspectors' effort
+    #[arg(long, visible_alias = "inspector-effort", value_name = "EFFORT", value_parser = lower_case)]
+    inspectors_effort: Option<String>,
+    /// The auditor's engine
+    #[arg(long, value_name = "ENGINE")]
+    auditor_engine: Option<String>,
+    /// The auditor's model
+    #[arg(long, value_name = "MODEL")]
+    auditor_model: Option<String>,
+    /// The auditor's effort
+    #[arg(long, value_name = "EFFORT", value_parser = lower_case)]
+    auditor_effort: Option<String>,
+}
+
+impl PickArgs {
+    pub fn picks(self) -> std::collections::BTreeMap<Stage, Pick> {
+        let pick = |engine, model, effort| Pick { engine, model, effort };
+        let picks = [
+            (Stage::Briefer, pick(self.briefer_engine, self.briefer_model, self.briefer_effort)),
+            (Stage::Inspectors, pick(self.inspectors_engine, self.inspectors_model, self.inspectors_effort)),
+            (Stage::Auditor, pick(self.auditor_engine, self.auditor_model, self.auditor_effort)),
+        ];
+        picks.into_iter().filter(|(_, pick)| !pick.is_empty()).collect()
+    }
+}
 
 pub async fn review(app: &App, role: String, args: ReviewArgs) -> Result<Exit> {
     let (repo, dispatcher) = app.open()?;
@@ -64,13 +148,8 @@ pub async fn resume(app: &App, json: bool) -> Result<Exit> {
     conclude(&dispatcher, report, &request, &call, json).await
 }
 
-pub fn is_terminal() -> bool {
-    std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
-}
-
 fn call(app: &App, request: &Request, json: bool) -> Result<Call> {
-    app.catch_signals()?;
-    Ok(Call { cancel: app.cancel.clone(), attended: !json && !request.hold && is_terminal(), host: None })
+    Ok(Call { attended: !json && !request.hold && is_terminal(), ..app.call()? })
 }
 
 async fn conclude(
@@ -81,7 +160,7 @@ async fn conclude(
     json: bool,
 ) -> Result<Exit> {
     if call.attended && report.status == Status::AwaitingDecisions {
-        match lead::attend(dispatcher, &report.run, call).await? {
+        match attend(dispatcher, &report.run, call).await? {
             Some(finished) => report = finished,
             None => return Ok(Exit::Interrupted),
         }

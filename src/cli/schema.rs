@@ -5,7 +5,8 @@ use clap::ValueEnum;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
-use super::{Exit, print};
+use super::Exit;
+use super::output::print;
 use crate::config::{Config, Pipeline};
 use crate::dispatch::{Critique, GateReview};
 use crate::pipeline::Report;

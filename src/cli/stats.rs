@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{App, Exit, print_either, table};
+use super::output::{print_either, table};
+use super::{App, Exit};
 use crate::base::text;
 use crate::dispatch::Dispatcher;
 use crate::findings::{Decision, Issue, Resolution};
@@ -65,8 +66,7 @@ struct Stats {
 }
 
 pub fn stats(app: &App, role: Option<&str>, all: bool, json: bool) -> Result<Exit> {
-    // Outside a repository there is nothing to narrow it to.
-    let repo = app.repo().ok().filter(|_| !all).map(|repo| repo.root);
+    let repo = app.narrowed(all);
     let mut stats = Stats::default();
     Dispatcher::open()?.store.walk(
         &RunFilter { repo: repo.as_deref(), role, ..RunFilter::default() },

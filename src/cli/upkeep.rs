@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{App, Exit, print, print_either};
+use super::output::{print, print_either};
+use super::{App, Exit};
 use crate::base::{now, refuse, text};
 use crate::dispatch::Dispatcher;
 use crate::pipeline::Status;

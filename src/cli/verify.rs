@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::args::Which;
-use super::{App, Exit, look, print_either, table};
+use super::output::{print_either, table};
+use super::{App, Exit, look};
 use crate::base::{stamp, text};
 use crate::dispatch::{Dispatcher, Verification};
 use crate::store::AuditEntry;
@@ -43,8 +44,7 @@ fn describe(Verification { run, batch, dir, uri, files, problems, unchecked }: &
 }
 
 pub fn audit(app: &App, all: bool, json: bool) -> Result<Exit> {
-    // Outside a repository there is nothing to narrow it to.
-    let repo = app.repo().ok().filter(|_| !all).map(|repo| repo.root);
+    let repo = app.narrowed(all);
     let entries = Dispatcher::open()?.store.audit(repo.as_deref())?;
     let row = |AuditEntry { envelope, repo: own, batch }: &AuditEntry| {
         let mut event = serde_json::to_value(&envelope.event).unwrap_or_default();

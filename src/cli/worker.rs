@@ -1,20 +1,19 @@
-//! `worker`, and how the other commands show a fleet's workers.
+//! `worker`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{App, Exit, say, table};
-use crate::base::{now, refuse, stamp, text};
+use super::output::{say, warn};
+use super::{App, Exit};
+use crate::base::{Stops, now, refuse, stamp, text};
 use crate::config::{Engine, Settings};
-use crate::dispatch::{self, Dispatcher, RunOptions, Setup};
-use crate::engine::{http, process};
-use crate::launch::fleet::{self, Census, Offer, Worker, WorkerOptions};
+use crate::dispatch;
+use crate::engine::{availability, process};
+use crate::launch::fleet::{self, WorkerOptions};
 use crate::levels::Level;
-use crate::repo::Repo;
 use crate::store::Store;
 
 #[derive(Args)]
@@ -38,13 +37,13 @@ pub struct WorkerArgs {
 
 pub async fn worker(app: &App, args: WorkerArgs) -> Result<Exit> {
     let settings = Settings::load(None, app.path(args.config).as_deref())?;
-    settings.warnings.iter().for_each(|warning| say(&text::inert(&format!("warning: {warning}"))));
+    settings.warnings.iter().for_each(|warning| warn(warning));
     let Some(config) = settings.config.fleet.clone() else {
         refuse!("no fleet is configured; add `fleet: {{url: \"nats://127.0.0.1:4222\"}}` to the settings");
     };
     let options = WorkerOptions {
         fleet: config,
-        name: args.name.unwrap_or_else(host_name),
+        name: args.name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned()),
         labels: args.labels,
         engines: offered(&settings, &args.engines).await?,
         web: args.allow_web,
@@ -54,24 +53,17 @@ pub async fn worker(app: &App, args: WorkerArgs) -> Result<Exit> {
         abort: CancellationToken::new(),
         say: |line| say(&format!("{} {}", stamp(now()), text::inert(&text::one_line(line)))),
     };
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut stops = Stops::catch()?;
     let (drain, abort) = (options.drain.clone(), options.abort.clone());
     let steps = [drain, abort.clone()];
     tokio::spawn(async move {
         for step in steps.iter().map(Some).chain([None]) {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            stops.next().await;
             step.unwrap_or_else(|| std::process::exit(Exit::Interrupted as i32)).cancel();
         }
     });
     fleet::serve(options).await?;
     Ok(if abort.is_cancelled() { Exit::Interrupted } else { Exit::Fine })
-}
-
-fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the call writes at most the length that it is given, which leaves the last NUL.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned()
 }
 
 /// The engines that work here. One that was asked for by name has to.
@@ -107,41 +99,10 @@ async fn offered(settings: &Settings, named: &[String]) -> Result<Vec<(String, E
 }
 
 async fn check(engine: &Engine) -> Result<(), String> {
-    match engine.kind {
-        None => Err("it has no `kind`; give it one in the settings".into()),
-        _ if engine.max_parallel == Some(0) => Err("its `max_parallel` is 0".into()),
-        // Each job names its model.
-        _ if engine.is_http() => {
-            http::availability(engine, &Level { model: Some("any".into()), ..Level::default() })
-        }
-        _ => process::probe(engine).await.map(drop),
+    if engine.max_parallel == Some(0) {
+        return Err("its `max_parallel` is 0".into());
     }
-}
-
-/// The workers of the fleet that this directory's settings name. What is wrong goes to stderr.
-pub async fn of_settings(app: &App, dispatcher: &Dispatcher) -> Option<Vec<Worker>> {
-    let repo = app.repo().unwrap_or_else(|_| Repo { root: dispatcher.store.dir.clone() });
-    // Runs can be listed and stopped whatever state the settings are in.
-    let setup = Setup::load(&dispatcher.store, repo, &RunOptions::default()).ok()?;
-    let Census { workers, warnings } = Census::take(setup.settings.config.fleet.as_ref()).await;
-    warnings.iter().for_each(|warning| say(&text::inert(&format!("warning: {warning}"))));
-    workers
-}
-
-/// A paragraph with a line for each engine of each worker.
-pub fn describe(workers: &Option<Vec<Worker>>) -> String {
-    let Some(workers) = workers else { return String::new() };
-    let row = |worker: &Worker, offer: &Offer| {
-        let state = match &offer.outage {
-            _ if worker.mismatch().is_some() => format!("speaks version {}", worker.version),
-            _ if worker.draining => "draining".into(),
-            Some(outage) => format!("out until {}: {}", stamp(outage.until_ms), outage.reason),
-            None => "ready".into(),
-        };
-        let load = format!("{} of {} running", offer.running, offer.capacity);
-        vec![String::new(), worker.name.clone(), worker.labels.join(" "), offer.name.clone(), load, state]
-    };
-    let rows =
-        table(workers.iter().flat_map(|worker| worker.engines.iter().map(move |offer| row(worker, offer))));
-    format!("\nThe fleet has {}.\n{rows}", text::count(workers.len(), "worker"))
+    // Each job names its model.
+    availability(engine, &Level { model: Some("any".into()), ..Level::default() })?;
+    if engine.is_http() { Ok(()) } else { process::probe(engine).await.map(drop) }
 }

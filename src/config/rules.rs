@@ -8,10 +8,8 @@ use super::layers::expected;
 use super::{LevelConfig, Settings};
 use crate::base::refuse;
 use crate::levels::{Chain, DEFAULT_CONTEXT_TOKENS, Level, Pick, Start};
-use crate::pipeline::{Role, Rules, Stage};
+use crate::pipeline::{LONGEST_TIMEOUT_SECS, Role, Rules, Stage};
 
-/// A month: far above any real attempt, and far below where clocks overflow.
-const LONGEST_TIMEOUT_SECS: u64 = 30 * 24 * 3600;
 const MOST_DYNAMIC_INSPECTORS: usize = 32;
 
 /// Names become parts of paths, channels and headers.

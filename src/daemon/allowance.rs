@@ -9,8 +9,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{Daemon, lock};
-use crate::base::{Millis, now};
+use super::Daemon;
+use crate::base::{Millis, locked, now};
 use crate::config::DailyBudget;
 use crate::engine::Budget;
 use crate::levels::Usage;
@@ -70,14 +70,14 @@ impl Drop for Spending<'_> {
     fn drop(&mut self) {
         // Should this fail, the run's last attempts count twice, which errs on the safe side.
         let _ = self.daemon.used_today();
-        lock(&self.daemon.allowance).spenders.remove(&self.run);
+        locked(&self.daemon.allowance).spenders.remove(&self.run);
     }
 }
 
 impl Daemon {
     /// Brings the budget up to date. Returns what has been used of it, if there is one.
     pub(super) fn used_today(&self) -> Result<Option<Usage>> {
-        let mut allowance = lock(&self.allowance);
+        let mut allowance = locked(&self.allowance);
         let (limits, midnight) =
             (self.plan().config.daemon.daily_budget, midnight_before(now(), TimeZone::system())?);
         let updated = allowance.update(&self.dispatcher.store, limits, midnight);
@@ -87,7 +87,7 @@ impl Daemon {
 
     pub(super) fn spend_on(&self, run: &str) -> Result<Spending<'_>> {
         self.used_today()?;
-        lock(&self.allowance).spenders.insert(run.to_owned());
+        locked(&self.allowance).spenders.insert(run.to_owned());
         Ok(Spending { daemon: self, run: run.to_owned() })
     }
 }

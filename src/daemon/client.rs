@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 
 use super::api::{Accepted, NewRun, Problem, Standing};
+use crate::base::http::socket_client;
 use crate::base::refuse;
-use crate::engine::http::socket_client;
 
 const SOCKET: &str = "daemon.sock";
 /// The longest address of a socket that every Unix takes.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::watch;
 
 use super::Daemon;
-use crate::dispatch::blocking;
+use crate::base::blocking;
 use crate::store::Envelope;
 
 /// One reader's place in the journal. It reads at its own pace, so a slow one holds up nobody.

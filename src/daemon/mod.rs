@@ -15,7 +15,7 @@ mod uploads;
 mod work;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -64,8 +64,4 @@ impl Daemon {
         let daemon = self.clone();
         self.tasks.spawn_blocking(move || tokio::runtime::Handle::current().block_on(work(daemon)))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

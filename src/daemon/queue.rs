@@ -6,16 +6,13 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Daemon;
 use super::turns::Lane;
-use super::{Daemon, lock};
-use crate::base::{now, refuse, sha256};
+use crate::base::{locked, now, refuse, sha256};
 use crate::dispatch::{Errand, Request, Setup, new_run_id};
 use crate::launch::Placement;
 use crate::pipeline::{Event, Report, Role, Status};
 use crate::store::{RunFilter, RunRecord};
-
-/// The statuses in which a run may have work left for the daemon.
-pub const OPEN: [Status; 3] = [Status::Queued, Status::Running, Status::AwaitingDecisions];
 
 /// Why a sound request is not taken now.
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +54,7 @@ impl Daemon {
     /// Queues a review, and returns its id. A request that repeats a `key` gets the first one's run.
     pub(super) fn submit(self: &Arc<Self>, mut request: Request, key: Option<&str>) -> Result<String> {
         let (store, hash) = (&self.dispatcher.store, sha256(json!(request).to_string()));
-        let _alone = lock(&self.admission);
+        let _alone = locked(&self.admission);
         match key.map(|key| store.request_key(key)).transpose()?.flatten() {
             Some((earlier, run)) if earlier == hash => return Ok(run),
             Some(_) => refuse!("this Idempotency-Key came with another request before; use a new key"),
@@ -90,7 +87,7 @@ impl Daemon {
         }
         let record = RunRecord { report, request: json!(request), pin: Value::Null };
         self.dispatcher.commit(&run, Some(&record), &[Event::RunQueued { role: request.role }])?;
-        lock(&self.turns).push(lane, run.clone());
+        locked(&self.turns).push(lane, run.clone());
         self.start_runs();
         Ok(run)
     }
@@ -98,15 +95,22 @@ impl Daemon {
     /// Takes up what an earlier daemon left: first the runs that had begun, then the queue in its order.
     pub(super) fn restore(self: &Arc<Self>) -> Result<()> {
         let mut left = Vec::new();
-        self.dispatcher.store.walk(&RunFilter { statuses: &OPEN, ..RunFilter::default() }, |record| {
-            if is_open(&record) {
-                left.push((record.report.status == Status::Queued, lane(&record.report), record.report.run));
-            }
-            true
-        })?;
+        self.dispatcher.store.walk(
+            &RunFilter { statuses: &Status::OPEN, ..RunFilter::default() },
+            |record| {
+                if is_open(&record) {
+                    left.push((
+                        record.report.status == Status::Queued,
+                        lane(&record.report),
+                        record.report.run,
+                    ));
+                }
+                true
+            },
+        )?;
         left.reverse();
         left.sort_by_key(|(is_queued, ..)| *is_queued);
-        left.into_iter().for_each(|(_, lane, run)| lock(&self.turns).push(lane, run));
+        left.into_iter().for_each(|(_, lane, run)| locked(&self.turns).push(lane, run));
         self.start_runs();
         Ok(())
     }
@@ -115,7 +119,7 @@ impl Daemon {
     pub(super) fn start_runs(self: &Arc<Self>) {
         let limit = self.plan().config.daemon.max_runs.get();
         while !self.draining.is_cancelled() {
-            let Some((lane, run)) = lock(&self.turns).next(limit) else { return };
+            let Some((lane, run)) = locked(&self.turns).next(limit) else { return };
             let daemon = self.clone();
             self.tasks.spawn(async move { daemon.take_turn(lane, run).await });
         }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -12,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Daemon;
 use super::plan::Schedule;
-use super::queue::{OPEN, errand, is_open};
-use crate::base::{Millis, now};
+use super::queue::{errand, is_open};
+use crate::base::{Millis, blocking, now, until};
 use crate::config::ScheduleConfig;
-use crate::dispatch::{Errand, Pin, Request, blocking};
+use crate::dispatch::{Errand, Pin, Request};
 use crate::pipeline::Status;
 use crate::store::{RunFilter, RunRecord};
 
@@ -105,8 +104,7 @@ impl Daemon {
             let Some(due) = timetable.next(state.settled_at) else { return };
             // The sleep is on another clock than the time of day, which may be set back meanwhile.
             while now() < due && !stop.is_cancelled() {
-                let pause = Duration::from_millis((due - now()).max(1).unsigned_abs());
-                stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+                stop.run_until_cancelled(tokio::time::sleep(until(due))).await;
             }
             if stop.is_cancelled() {
                 return;
@@ -144,7 +142,7 @@ impl Daemon {
             ..Request::default()
         };
         let (setup, role) = self.vet(&mut request)?;
-        let open = RunFilter { repo: Some(setup.root()), statuses: &OPEN, ..RunFilter::default() };
+        let open = RunFilter { repo: Some(setup.root()), statuses: &Status::OPEN, ..RunFilter::default() };
         if let Some(record) = store.find(&open, |record| is_own(record) && is_open(record))? {
             return Ok((FiringOutcome::Overlapping, Some(record.report.run)));
         }

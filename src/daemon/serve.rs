@@ -19,8 +19,8 @@ use super::client::Socket;
 use super::feed::Feed;
 use super::plan::Plan;
 use crate::base::disk::Lock;
-use crate::base::{Refusal, now, refuse};
-use crate::dispatch::{Control, Dispatcher, blocking};
+use crate::base::{Refusal, Stops, blocking, now, refuse};
+use crate::dispatch::{Control, Dispatcher};
 use crate::observe::Metrics;
 
 /// How long the last responses get to reach their clients.
@@ -35,8 +35,7 @@ pub struct Options {
 
 /// Serves until a signal has ended it.
 pub async fn serve(Options { config, listen }: Options) -> Result<()> {
-    let (mut hangup, mut interrupt, mut terminate) =
-        (signal(SignalKind::hangup())?, signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut hangup, mut stops) = (signal(SignalKind::hangup())?, Stops::catch()?);
     let dispatcher = Dispatcher::open()?;
     let (state, dir) = (dispatcher.store.dir.clone(), dispatcher.store.daemon_dir());
     let Some(_only) = Lock::try_dir(&dir)? else {
@@ -93,7 +92,7 @@ pub async fn serve(Options { config, listen }: Options) -> Result<()> {
     loop {
         tokio::select! {
             _ = hangup.recv() => blocking(|| daemon.reload()),
-            Some(()) = async { tokio::select! { got = interrupt.recv() => got, got = terminate.recv() => got } } => {
+            () = stops.next() => {
                 if daemon.draining.is_cancelled() {
                     tracing::info!("leaving now; the next daemon adopts the agents that are at work");
                     break;

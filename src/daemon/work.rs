@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::oneshot;
 
+use super::Daemon;
 use super::queue::{errand, is_open};
 use super::turns::Lane;
-use super::{Daemon, lock};
-use crate::dispatch::{Busy, Call, Request};
+use crate::base::locked;
+use crate::dispatch::{Call, Request};
 use crate::pipeline::Status;
-use crate::project::{Home, Scope};
+use crate::project::{Busy, Scope};
 use crate::store::{RunRecord, is_storage_trouble};
 
 /// How long a run waits after a full disk or a locked journal has stopped it.
@@ -37,7 +38,7 @@ impl Daemon {
             tracing::error!(run, "{error:#}");
             if is_storage_trouble(&error) { Turn::Stuck } else { Turn::Over }
         });
-        lock(&self.turns).vacate();
+        locked(&self.turns).vacate();
         if !matches!(turn, Turn::Over) {
             self.start_runs();
         }
@@ -46,9 +47,9 @@ impl Daemon {
             Turn::Behind(scope) => self.draining.run_until_cancelled(free(scope)).await,
             Turn::Stuck => self.draining.run_until_cancelled(tokio::time::sleep(STORAGE_PAUSE)).await,
         };
-        lock(&self.turns).reopen(&lane, again.map(|()| run));
+        locked(&self.turns).reopen(&lane, again.map(|()| run));
         self.start_runs();
-        if lock(&self.turns).is_idle() {
+        if locked(&self.turns).is_idle() {
             give_memory_back();
         }
     }
@@ -58,7 +59,7 @@ impl Daemon {
         let claim = dispatcher.claim(run, &call.cancel)?;
         let read = || anyhow::Ok(dispatcher.store.run(run)?.filter(is_open));
         let Some(record) = read()? else { return Ok(Turn::Over) };
-        let scope = Home::of(&record.report.repo).scope(&record.report.review_type);
+        let scope = Scope::of(&record.report);
         if claim.is_none() {
             return Ok(Turn::Behind(scope));
         }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::Dispatcher;
 use super::prepare::Pin;
-use super::{Dispatcher, blocking, review};
 use crate::base::disk::Lock;
-use crate::base::{now, refuse, stamp};
+use crate::base::{blocking, now, refuse, stamp};
 use crate::findings::{Choice, Correction, Decision, Dismissal, Issue, Resolved};
 use crate::pipeline::{Event, Report, Status};
-use crate::project::{self, Home, Scope};
+use crate::project::{self, DISMISSED, Home, Scope};
 use crate::store::{RunFilter, RunRecord};
 
 const WITHDRAWN: &str = "the deferral was withdrawn";
@@ -45,7 +45,7 @@ impl Dispatcher {
     pub fn batch(self: &Arc<Self>, run: &str) -> Result<Batch> {
         let read = || self.store.run(run)?.with_context(|| format!("there is no run {run}"));
         let report = read()?.report;
-        let lock = review::lock(&Home::of(&report.repo).scope(&report.review_type))?;
+        let lock = Scope::of(&report).hold()?;
         // Whoever held the scope until now may have changed the record.
         Batch::new(self, read()?, lock)
     }
@@ -220,10 +220,9 @@ impl Batch {
 
 /// Takes back entries of `dismissed.yaml`, all or none, so that their findings count again.
 pub fn withdraw(home: &Home, ids: &[String]) -> Result<Vec<Dismissal>> {
-    const FILE: &str = "session/dismissed.yaml";
-    let all = project::parse_dismissals(FILE, &home.read(FILE)?.unwrap_or_default())?;
+    let all = project::parse_dismissals(DISMISSED, &home.read(DISMISSED)?.unwrap_or_default())?;
     if let Some(unknown) = ids.iter().find(|id| all.iter().all(|entry| !entry.id.eq_ignore_ascii_case(id))) {
-        refuse!("{}/{FILE} has no entry {unknown}", home.name);
+        refuse!("{}/{DISMISSED} has no entry {unknown}", home.name);
     }
     let removed = home.remove_dismissals(|entry| ids.iter().any(|id| entry.id.eq_ignore_ascii_case(id)))?;
     for (review_type, batch, issue) in removed.iter().filter_map(Dismissal::origin) {

@@ -1,13 +1,14 @@
 //! Lets a daemon have a run from before its start until after its end, under a budget of its own.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{Control, Dispatcher, blocking};
+use super::{Control, Dispatcher};
 use crate::base::disk::Lock;
+use crate::base::{blocking, locked};
 use crate::engine::Budget;
 
 #[derive(Default)]
@@ -19,12 +20,6 @@ struct Held {
     allowance: Option<Arc<Budget>>,
 }
 
-impl Claims {
-    fn held(&self) -> MutexGuard<'_, Held> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 /// While it lives the run counts as live, and to cancel the run is to cancel the claim's token.
 pub struct Claim<'a> {
     dispatcher: &'a Dispatcher,
@@ -34,7 +29,7 @@ pub struct Claim<'a> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.dispatcher.claims.held().runs.remove(&self.run);
+        locked(&self.dispatcher.claims.0).runs.remove(&self.run);
     }
 }
 
@@ -46,7 +41,7 @@ impl Dispatcher {
             return Ok(None);
         }
         let control = self.listen(run, cancel)?;
-        self.claims.held().runs.insert(run.to_owned());
+        locked(&self.claims.0).runs.insert(run.to_owned());
         Ok(Some(Claim { dispatcher: self, run: run.to_owned(), _control: control }))
     }
 
@@ -60,7 +55,7 @@ impl Dispatcher {
         run: &str,
         cancel: &CancellationToken,
     ) -> Result<Option<Control>> {
-        let is_claimed = self.claims.held().runs.contains(run);
+        let is_claimed = locked(&self.claims.0).runs.contains(run);
         (!is_claimed).then(|| self.listen(run, cancel)).transpose()
     }
 
@@ -71,10 +66,10 @@ impl Dispatcher {
 
     /// Puts the runs that start from now on under a budget that they share.
     pub fn set_allowance(&self, allowance: Option<Arc<Budget>>) {
-        self.claims.held().allowance = allowance;
+        locked(&self.claims.0).allowance = allowance;
     }
 
     pub(super) fn allowance(&self) -> Option<Arc<Budget>> {
-        self.claims.held().allowance.clone()
+        locked(&self.claims.0).allowance.clone()
     }
 }

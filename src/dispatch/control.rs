@@ -2,20 +2,18 @@
 //! lets them cancel it, with no pid that could be reused. The daemon has one too, which tells it that the
 //! journal has grown.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{CWD, Mode};
 use rustix::io::retry_on_intr;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::base::disk;
+use crate::base::{aside, disk, fifo};
 
 const NAME: &str = "control";
 
@@ -30,12 +28,9 @@ impl Control {
         disk::private_dir(run_dir)?;
         let path = run_dir.join(NAME);
         let _ = std::fs::remove_file(&path);
-        let open = || -> std::io::Result<_> {
-            rustix::fs::mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR)?;
-            // As its own writer it never reads an end when a visitor leaves.
-            pipe::Receiver::from_file(OpenOptions::new().read(true).write(true).open(&path)?)
-        };
-        let mut fifo = open().with_context(|| format!("cannot create {}", path.display()))?;
+        let mut fifo = fifo::create(&path)
+            .and_then(pipe::Receiver::from_file)
+            .with_context(|| format!("cannot create {}", path.display()))?;
         let listener = tokio::spawn(async move {
             while fifo.read(&mut [0; 256]).await.is_ok() {
                 poked();
@@ -51,18 +46,13 @@ impl Drop for Control {
     }
 }
 
-/// Opening fails where nobody listens.
-fn connect(run_dir: &Path) -> Option<File> {
-    OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(run_dir.join(NAME)).ok()
-}
-
 pub fn is_live(run_dir: &Path) -> bool {
-    connect(run_dir).is_some()
+    fifo::writer(&run_dir.join(NAME)).is_some()
 }
 
 /// Writes to the listener, if there is one, and never waits: a full FIFO has said it already.
 pub fn poke(dir: &Path) -> Option<File> {
-    let mut fifo = connect(dir)?;
+    let mut fifo = fifo::writer(&dir.join(NAME))?;
     let _ = fifo.write_all(b"c");
     Some(fifo)
 }
@@ -71,6 +61,5 @@ pub fn poke(dir: &Path) -> Option<File> {
 pub async fn gone(fifo: File) -> Result<()> {
     // A writer's end reports an error once the last reader has gone.
     let wait = move || retry_on_intr(|| poll(&mut [PollFd::new(&fifo, PollFlags::empty())], None));
-    tokio::task::spawn_blocking(wait).await??;
-    Ok(())
+    aside(move || Ok(wait().map(drop)?)).await
 }

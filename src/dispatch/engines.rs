@@ -8,10 +8,10 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::trust::{named_files, unpinned_file};
-use super::{Setup, blocking, new_run_id};
-use crate::base::{Millis, disk, fingerprint, refuse, text};
+use super::{Setup, new_run_id};
+use crate::base::{Millis, blocking, disk, fingerprint, refuse, text};
 use crate::config::{Engine, FleetConfig, Kind};
-use crate::engine::{http, process};
+use crate::engine::{availability, http, process};
 use crate::launch;
 use crate::launch::fleet::{self, Fleet};
 use crate::levels::{Availability, Health, Level};
@@ -46,10 +46,7 @@ impl Engines {
         let obstacles: HashMap<_, _> = futures::future::join_all(checks).await.into_iter().collect();
         let judge = |level: &Level| match engines.get(&level.engine) {
             None => Some(format!("there is no engine {}", level.engine)),
-            Some(engine) if engine.is_http() => {
-                obstacles[&level.engine].clone().or(http::availability(engine, level).err())
-            }
-            Some(_) => obstacles[&level.engine].clone(),
+            Some(engine) => obstacles[&level.engine].clone().or_else(|| availability(engine, level).err()),
         };
         let levels = levels.into_iter().map(|level| (level.clone(), judge(level))).collect();
         let identities =
@@ -168,6 +165,7 @@ fn definition(engine: &Engine) -> String {
     value.to_string()
 }
 
+/// What keeps an engine from serving any level, apart from its [`availability`].
 async fn obstacle(store: &Store, setup: &Setup, name: &str, engine: &Engine) -> Option<String> {
     let prefix = format!("engines.{name}.");
     if engine.remote {
@@ -177,10 +175,9 @@ async fn obstacle(store: &Store, setup: &Setup, name: &str, engine: &Engine) -> 
         return None;
     }
     if engine.kind.is_none() {
-        return Some(match setup.settings.ignored.iter().any(|key| key.starts_with(&prefix)) {
-            true => "the repository defines it, which counts only after `assize trust`".into(),
-            false => "it has no `kind`; give it one in engines.yaml".into(),
-        });
+        let is_untrusted = setup.settings.ignored.iter().any(|key| key.starts_with(&prefix));
+        return is_untrusted
+            .then(|| "the repository defines it, which counts only after `assize trust`".into());
     }
     for (path, content) in named_files(setup.root(), &engine.words()) {
         if !store.is_trusted(setup.root(), &path, &content).unwrap_or(false) {

@@ -7,14 +7,12 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::Dispatcher;
+use super::logs::log_name;
 use crate::base::{disk, yaml};
 use crate::brief::Brief;
 use crate::findings::answer::Inspection;
 use crate::pipeline::review::{Duty, Seat, whole_name};
 use crate::pipeline::{Outcome, Panel, Stage, Task};
-
-/// The largest log that is copied into a batch.
-const MOST_LOG_BYTES: u64 = 64 << 20;
 
 /// The file name and text of each shard's shared prompt.
 pub fn shared_prompts(brief: &Brief) -> Vec<(String, &str)> {
@@ -57,8 +55,8 @@ pub fn write_failure_logs(dir: &Path, dispatcher: &Dispatcher, run: &str, panel:
     let attempts = panel.agents().flat_map(|agent| &agent.attempts);
     for attempt in attempts.filter(|a| matches!(a.outcome(), Outcome::EngineFailure | Outcome::LevelFailure))
     {
-        let path = dispatcher.log_path(run, &attempt.started.agent, attempt.started.attempt);
-        if let (Some(log), Some(name)) = (disk::read(&path, MOST_LOG_BYTES)?, path.file_name()) {
+        let name = log_name(&attempt.started.agent, attempt.started.attempt);
+        if let Some(log) = dispatcher.read_log(run, &name)? {
             disk::write(&dir.join(name), log)?;
         }
     }

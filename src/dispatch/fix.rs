@@ -1,13 +1,14 @@
 //! Fixes a batch's approved issues in turn, each on the last one's result.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::patch::{CLASH, Patch};
-use super::{Batch, Call, Engines, Request, Run, Setup, blocking};
-use crate::base::now;
+use super::{Batch, Call, Engines, Request, Run, Setup};
+use crate::base::{blocking, now};
 use crate::brief::fixer_task;
 use crate::findings::{Decision, Issue, Resolution};
 use crate::pipeline::{Event, Role, Stage};
@@ -19,7 +20,7 @@ pub struct Fixes {
     pub total: usize,
     pub fixed: Vec<String>,
     pub unfixed: Vec<Unfixed>,
-    pub files: Vec<String>,
+    pub files: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
@@ -30,7 +31,8 @@ pub struct Unfixed {
 
 impl std::fmt::Display for Fixes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let files = if self.files.is_empty() { "none".into() } else { self.files.join(", ") };
+        let files =
+            if self.files.is_empty() { "none".into() } else { Vec::from_iter(self.files.clone()).join(", ") };
         write!(f, "Fixed {}/{} items. Files modified: {files}", self.fixed.len(), self.total)?;
         self.unfixed.iter().try_for_each(|Unfixed { id, reason }| write!(f, "\n{id} stays open: {reason}"))
     }
@@ -87,11 +89,8 @@ impl Batch {
             Ok((snapshot, files)) => {
                 (issue.resolution, issue.resolution_note) =
                     (Some(Resolution::Fixed), Some(format!("changed {}", files.join(", "))));
-                for list in [&mut report.fixed_files, &mut fixes.files] {
-                    list.extend(files.iter().cloned());
-                    list.sort();
-                    list.dedup();
-                }
+                report.note_fixed(&files);
+                fixes.files.extend(files.iter().cloned());
                 self.pin.fixed = Some(snapshot);
                 fixes.fixed.push(id.clone());
                 vec![Event::Fixed { id, files }]

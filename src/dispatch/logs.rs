@@ -1,12 +1,17 @@
 //! What a run's attempts left in their logs.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Dispatcher;
-use crate::base::disk;
-use crate::pipeline::{Outcome, Report};
+use crate::base::secrets::Secrets;
+use crate::base::{disk, text};
+use crate::engine::{MAX_LOG_BYTES, Reply};
+use crate::levels::{Failure, Level};
+use crate::pipeline::{Outcome, Report, Started};
 
 const MOST_LOG_BYTES: u64 = 64 << 20;
 
@@ -20,13 +25,53 @@ pub struct Log {
     pub log: Option<String>,
 }
 
+pub fn log_name(agent: &str, attempt: usize) -> String {
+    format!("{agent}-attempt-{attempt}.log")
+}
+
 impl Dispatcher {
+    fn log_path(&self, run: &str, name: &str) -> PathBuf {
+        self.store.run_dir(run).join("logs").join(name)
+    }
+
+    pub(super) fn write_log(
+        &self,
+        run: &str,
+        started: &Started,
+        reply: &Reply,
+        failure: Option<&Failure>,
+        secrets: &Secrets,
+    ) -> Result<()> {
+        let Level { name, engine, model, .. } = &started.level;
+        let ending =
+            failure.map_or("ok".into(), |f| format!("{}: {}", text::name_of(&f.cause.class()), f.reason));
+        let mut log = format!(
+            "{} on {name} ({engine} {}): {ending}\n\n{}\n",
+            started.agent,
+            model.as_deref().unwrap_or("default model"),
+            reply.log.trim_end()
+        );
+        if let (Some(_), Ok(answer)) = (failure, &reply.answer)
+            && !log.contains(answer.trim())
+        {
+            log += &format!("\nThe answer:\n{}\n", text::tail(answer, MAX_LOG_BYTES));
+        }
+        let path = self.log_path(run, &log_name(&started.agent, started.attempt));
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        Ok(std::fs::write(path, secrets.redact(&log))?)
+    }
+
+    /// The log of an attempt that has ended, by its [`log_name`].
+    pub(super) fn read_log(&self, run: &str, name: &str) -> Result<Option<String>> {
+        disk::read_text(&self.log_path(run, name), MOST_LOG_BYTES)
+    }
+
     /// The logs of the agents whose names hold `wanted`.
     pub fn logs(&self, report: &Report, wanted: &str) -> Result<Vec<Log>> {
         let mut logs = Vec::new();
         for agent in report.agents.iter().filter(|agent| agent.name.contains(wanted)) {
             for (attempt, ran) in (1..).zip(&agent.attempts) {
-                let log = disk::read_text(&self.log_path(&report.run, &agent.name, attempt), MOST_LOG_BYTES)?;
+                let log = self.read_log(&report.run, &log_name(&agent.name, attempt))?;
                 let (agent, level) = (agent.name.clone(), ran.level.clone());
                 logs.push(Log { agent, attempt, level, outcome: ran.outcome, log });
             }

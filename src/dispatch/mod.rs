@@ -3,15 +3,16 @@
 //! The foreground command, the daemon and the MCP server all use this one dispatcher.
 
 mod batch;
-mod bench;
 mod claim;
+mod code;
 mod control;
-mod critique;
+mod ending;
 mod engines;
 mod files;
 mod finalize;
 mod fix;
-mod gate;
+mod gc;
+mod intake;
 mod logs;
 mod patch;
 mod prepare;
@@ -20,11 +21,10 @@ mod review;
 mod run;
 mod salvage;
 mod setup;
-mod sitting;
 mod slots;
+mod stage;
 mod sticky;
 mod trust;
-mod upkeep;
 
 use std::sync::Arc;
 
@@ -32,23 +32,21 @@ use anyhow::Result;
 use tokio::sync::broadcast;
 
 pub use batch::{Batch, withdraw};
-pub use bench::{CRITIQUE, StageRequest};
+pub use code::SnapshotCode;
 pub use control::Control;
-pub use critique::Critique;
 pub use engines::Engines;
 pub use finalize::{Outlets, Verification};
 pub use fix::Fixes;
-pub use gate::{GateReview, GateStep};
 pub use logs::Log;
-pub use prepare::{Pin, Prepared, SnapshotCode};
+pub use prepare::{Pin, Prepared};
 pub use request::{Call, Errand, Request, RunOptions};
-pub use review::Busy;
+
 pub use run::Run;
 pub use setup::Setup;
-pub use sitting::RunSummary;
 pub use slots::limit as slot_limit;
+pub use stage::*;
 
-use crate::base::now;
+use crate::base::{blocking, now};
 use crate::pipeline::{Agent, Event, Panel, Report, Stage};
 use crate::store::{Envelope, RunRecord, Store};
 
@@ -131,9 +129,4 @@ impl Dispatcher {
 /// A new run's id. Ids sort by time.
 pub fn new_run_id() -> String {
     format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u32(..))
-}
-
-/// Runs git, SQLite or file work without holding up the other tasks of this thread.
-pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    tokio::task::block_in_place(work)
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Run, Setup, blocking};
-use crate::base::{disk, sha256, text};
+use super::{Run, Setup};
+use crate::base::{blocking, disk, sha256, text};
 use crate::launch;
 use crate::pipeline::Role;
 use crate::repo::{self, Snapshot};

@@ -1,21 +1,16 @@
 //! All that code works out before a review calls any model.
 
-use std::sync::Mutex;
-
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::bench::{CRITIQUE, GATE};
-use super::{Call, Dispatcher, Engines, Request, Setup, blocking};
-use crate::base::{now, refuse};
+use super::{CRITIQUE, Call, Dispatcher, Engines, GATE, Request, Setup, SnapshotCode};
+use crate::base::{blocking, now, refuse};
 use crate::brief::{Brief, Library, Material};
-use crate::findings::{Checker, Code};
-use crate::pipeline::{Report, Role, Rules, Stage, Status};
+use crate::pipeline::review::STAGES;
+use crate::pipeline::{Report, Role, Rules, Status};
 use crate::project::{Index, Scope};
 use crate::repo::{ChangedFile, Range, Repo, Selection, Snapshot};
 use crate::store::{RunFilter, RunRecord, Store};
-
-const STAGES: [Stage; 3] = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
 
 const POLICY_DIRS: [&str; 4] = [".sdd/settings/", ".sdd/lib/", ".assize/settings/", ".assize/lib/"];
 
@@ -230,54 +225,4 @@ fn hunks(files: &[ChangedFile]) -> std::collections::BTreeMap<String, Vec<(usize
         file.hunks.iter().filter_map(range).collect()
     };
     files.iter().map(|file| (file.path.clone(), ranges(file))).collect()
-}
-
-/// A snapshot as the pure core reads it.
-pub struct SnapshotCode {
-    pub snapshot: Snapshot,
-    /// A file that could not be read must not pass for one that does not exist.
-    error: Mutex<Option<anyhow::Error>>,
-}
-
-impl SnapshotCode {
-    pub fn new(snapshot: Snapshot) -> Self {
-        Self { snapshot, error: Mutex::default() }
-    }
-
-    pub fn checker(&self, brief: &Brief) -> Checker<'_> {
-        let files: indexmap::IndexSet<_> = brief.plan.shards.iter().flatten().cloned().collect();
-        Checker::new(self, Vec::from_iter(files))
-    }
-
-    /// The first error of the reads so far.
-    pub fn check(&self) -> Result<()> {
-        self.error.lock().ok().and_then(|mut error| error.take()).map_or(Ok(()), Err)
-    }
-
-    fn noting<T: Default>(&self, read: Result<T>) -> T {
-        read.unwrap_or_else(|error| {
-            if let Ok(mut first) = self.error.lock() {
-                first.get_or_insert(error);
-            }
-            T::default()
-        })
-    }
-
-    fn text(&self, read: Result<Option<Vec<u8>>>) -> Option<String> {
-        self.noting(read).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-    }
-}
-
-impl Code for SnapshotCode {
-    fn read(&self, path: &str) -> Option<String> {
-        self.text(self.snapshot.read(path))
-    }
-
-    fn read_base(&self, path: &str) -> Option<String> {
-        self.text(self.snapshot.read_base(path))
-    }
-
-    fn is_dir(&self, path: &str) -> bool {
-        !self.noting(self.snapshot.list(path)).is_empty()
-    }
 }

@@ -1,241 +1,23 @@
-//! Takes a review from its request to a verdict, also when it was interrupted on the way.
+//! Takes a review's panel from its first prompts to the verdict.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
+use anyhow::Result;
 use serde_json::json;
 
-use super::prepare::Pin;
-use super::run::task_key;
-use super::{Batch, Call, Dispatcher, Outlets, Prepared, Request, Run, blocking, files, new_run_id, sticky};
-use crate::base::disk::{self, Lock};
-use crate::base::{Refusal, now};
+use super::{Call, Dispatcher, Prepared, Run, files};
+use crate::base::blocking;
+use crate::base::disk;
 use crate::brief::Brief;
-use crate::levels::Usage;
+use crate::pipeline::Status;
 use crate::pipeline::review::Review;
-use crate::pipeline::{Event, Panel, Report, Stage, Status, Task};
-use crate::project::{self, Scope};
-use crate::store::{RunFilter, RunRecord, is_storage_trouble};
-
-const NO_CHANGES_FILE: &str = "briefer-status.md";
+use crate::project;
+use crate::store::RunRecord;
 
 impl Dispatcher {
-    /// Reviews the current change. An interrupted run of the same snapshot is continued.
-    pub async fn review(self: &Arc<Self>, request: &Request, call: &Call) -> Result<Report> {
-        self.take_up(None, request, call).await
-    }
-
-    /// Starts a run that is queued, or continues one that was interrupted, with the options it had.
-    pub async fn resume(self: &Arc<Self>, record: RunRecord, call: &Call) -> Result<Report> {
-        let request = Request::deserialize(&record.request)?;
-        if !Pin::of(&record).is_some_and(|pin| pin.concluded) {
-            return self.take_up(Some(record), &request, call).await;
-        }
-        self.batch(&record.report.run)?.settle(request.hold || call.attended).await
-    }
-
-    /// The review that `assize resume` would continue in a repository.
-    pub fn interrupted(&self, repo: &Path) -> Result<Option<RunRecord>> {
-        // Only the newest run of a scope can own its `active/`.
-        let mut scopes = std::collections::HashSet::new();
-        let recent = self.store.runs(&RunFilter { repo: Some(repo), ..RunFilter::default() }, 50)?;
-        let started = recent.into_iter().filter_map(|record| Some((Pin::of(&record)?, record)));
-        let mut newest = started.filter(|(_, record)| scopes.insert(record.report.review_type.clone()));
-        let is_open = |(pin, record): &(Pin, RunRecord)| {
-            !pin.concluded || matches!(record.report.status, Status::Running | Status::AwaitingDecisions)
-        };
-        Ok(newest.find(is_open).map(|(_, record)| record))
-    }
-
-    async fn take_up(
-        self: &Arc<Self>,
-        own: Option<RunRecord>,
-        request: &Request,
-        call: &Call,
-    ) -> Result<Report> {
-        let prepared = self.prepare(request, own.as_ref().and_then(Pin::of), call).await?;
-        let mut id = own.as_ref().map_or_else(new_run_id, |record| record.report.run.clone());
-        self.announce(&id, &prepared);
-        let plan = &prepared.brief.plan;
-        if plan.shards.is_empty() && plan.carried.as_ref().is_none_or(|(_, issues)| issues.is_empty()) {
-            return self.no_changes(id, own.is_some(), request, prepared).await;
-        }
-
-        prepared.setup.home().ensure()?;
-        let mut lock = lock(&prepared.scope)?;
-        let filter = RunFilter {
-            repo: Some(&prepared.report.repo),
-            review_type: Some(&prepared.report.review_type),
-            statuses: &[Status::Running, Status::AwaitingDecisions],
-            ..RunFilter::default()
-        };
-        // The lock is ours, so whatever the journal has in this scope has lost its dispatcher.
-        for left in self.store.runs(&filter, u32::MAX)? {
-            let Some(pin) = Pin::of(&left).filter(|_| left.report.run != id) else { continue };
-            let interrupted = left.report.status == Status::Running;
-            let continues =
-                interrupted && own.is_none() && is_same_review(&left, &pin, request, &prepared.pin);
-            if pin.concluded {
-                let mut batch = Batch::new(self, left, lock)?;
-                if continues {
-                    return batch.settle(request.hold || call.attended).await;
-                }
-                batch.finish().await?;
-                self.notice(
-                    &id,
-                    format!("B{} was still held; it is archived now, with its findings open", batch.number()),
-                );
-                lock = batch.into_lock();
-            } else if continues {
-                id = left.report.run;
-            } else {
-                self.abandon(left, "a newer review took its place").await?;
-            }
-        }
-
-        let mut earlier = self.store.run(&id)?.filter(|record| Pin::of(record).is_some());
-        if let Some(changed) =
-            earlier.take_if(|record| Pin::of(record).is_some_and(|pin| pin.layout != prepared.pin.layout))
-        {
-            // Its agents' answers would be taken for answers on other files.
-            self.abandon(changed, "the settings now divide the change differently").await?;
-            id = new_run_id();
-        }
-        let _span = crate::observe::run_span(&id);
-        let record = blocking(|| self.begin(&id, earlier, request, &prepared))?;
-        match self.carry_out(record.clone(), prepared, call).await {
-            Ok(Some(record)) => Batch::new(self, record, lock)?.settle(request.hold || call.attended).await,
-            Ok(None) => Ok(self.store.run(&id)?.unwrap_or(record).report),
-            // Its agents work on, and their results wait for it.
-            Err(error) if is_storage_trouble(&error) => {
-                Err(error).context("the run is interrupted; once there is room, `assize resume` continues it")
-            }
-            Err(error) => {
-                self.end_early(record, Status::Failed, &format!("{error:#}")).await?;
-                Err(error)
-            }
-        }
-    }
-
-    fn announce(&self, id: &str, Prepared { setup, engines, rules, .. }: &Prepared) {
-        setup.trust_notice().into_iter().for_each(|notice| self.notice(id, notice));
-        for (stage, start) in rules.starts.iter().filter(|(stage, _)| setup.options.picks.contains_key(stage))
-        {
-            if let Some(obstacle) = engines.availability(&start.level, now()).obstacle() {
-                self.notice(id, format!("the {stage} cannot start on {}: {obstacle}", start.level.engine));
-            }
-        }
-    }
-
-    async fn no_changes(
-        &self,
-        id: String,
-        is_queued: bool,
-        request: &Request,
-        prepared: Prepared,
-    ) -> Result<Report> {
-        let Prepared { report, role, scope, setup, .. } = prepared;
-        let all_skipped = !report.coverage.skipped.is_empty();
-        let message = Some(if all_skipped {
-            "Every changed file is skipped. Nothing to review.".into()
-        } else {
-            role.no_changes_message
-        });
-        let report = Report {
-            run: id,
-            status: Status::NoChanges,
-            complete: true,
-            usage: Usage::FREE,
-            message,
-            ..report
-        };
-        // sync-sdd's other skills look for this file.
-        if setup.home().name == ".sdd"
-            && let Some(_lock) = scope.lock()?
-            && !scope.dir(None)?.exists()
-        {
-            disk::write(&scope.dir(None)?.join(NO_CHANGES_FILE), "NO_CHANGES\n")?;
-        }
-        let mut record = RunRecord { report, request: json!(request), pin: json!(null) };
-        if is_queued {
-            self.finalize(&mut record, None, &Outlets::of(&setup.settings), Vec::new()).await?;
-        }
-        Ok(record.report)
-    }
-
-    /// Gives the run its batch number and a clean `active/`, and records it.
-    fn begin(
-        &self,
-        id: &str,
-        earlier: Option<RunRecord>,
-        request: &Request,
-        prepared: &Prepared,
-    ) -> Result<RunRecord> {
-        let Prepared { scope, .. } = prepared;
-        let panel = self.panel(id)?;
-        if panel.agents().all(|agent| agent.running().is_none())
-            && !self.needs_no_inspector(prepared, &panel)?
-        {
-            prepared.engines.require_one(&prepared.rules, now())?;
-        }
-        let owns_active = earlier.as_ref().is_some_and(|record| record.report.status == Status::Running);
-        if !owns_active {
-            let _ = std::fs::remove_file(scope.dir(None)?.join(NO_CHANGES_FILE));
-            let aside = self.store.dir.join("set-aside").join(new_run_id());
-            if scope.set_aside_active(&aside)? {
-                self.notice(id, format!("a stale {} was moved to {}", scope.relative(None), aside.display()));
-            }
-        }
-        let earlier = earlier.map(|record| record.report);
-        // Another run may have archived a batch between the first look at the index and the lock.
-        let next = prepared.index.next_seq();
-        let next = if scope.dir(Some(next))?.exists() { scope.index().next_seq() } else { next };
-        let batch = earlier.as_ref().and_then(|report| report.batch).unwrap_or(0).max(next);
-        let report = Report {
-            run: id.to_owned(),
-            status: Status::Running,
-            batch: Some(batch),
-            dir: Some(scope.relative(None)),
-            started_at_ms: earlier.as_ref().unwrap_or(&prepared.report).started_at_ms,
-            ..prepared.report.clone()
-        };
-        let started =
-            Event::RunStarted { role: report.role.clone(), batch: report.batch, resumed: earlier.is_some() };
-        let record = RunRecord { report, request: json!(request), pin: json!(prepared.pin) };
-        self.commit(id, Some(&record), &[started])?;
-        Ok(record)
-    }
-
-    /// Whether the journal or the cache holds every fixed inspector's answer, so that no engine is needed yet.
-    fn needs_no_inspector(&self, prepared: &Prepared, panel: &Panel) -> Result<bool> {
-        let Prepared { brief, code, .. } = prepared;
-        let mut review = Review::new(&brief.plan, &brief.library.memory, code.checker(brief));
-        let mut checker = code.checker(brief);
-        for seat in
-            review.advance(&Panel::default()).iter().filter(|seat| seat.duty.stage() == Stage::Inspectors)
-        {
-            if panel.answer(&seat.agent).is_none()
-                && !self.is_cached(prepared, &brief.task(seat, &mut checker))?
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    pub fn is_cached(
-        &self,
-        Prepared { code, engines, rules, setup, .. }: &Prepared,
-        task: &Task,
-    ) -> Result<bool> {
-        let key = engines.cache_key(&task_key(task, &code.snapshot), &rules.starts[&task.stage].asked);
-        Ok(!setup.options.fresh && self.store.answer(&key)?.is_some())
-    }
-
     /// Runs the panel, and returns the record with its verdict, or nothing if it was cancelled.
-    async fn carry_out(
+    pub(super) async fn carry_out(
         self: &Arc<Self>,
         mut record: RunRecord,
         prepared: Prepared,
@@ -259,13 +41,7 @@ impl Dispatcher {
             files::write_failure_logs(&dir, self, &id, &run.panel)?;
             review.conclude(&run.panel, report);
             code.check()?;
-            report
-                .warnings
-                .extend(run.panel.weaker_levels(&run.rules).into_iter().chain(run.crowded_answers()));
-            if let Err(error) = sticky::keep(&self.store, &setup, &report.role, &run.rules, &run.panel) {
-                report.warn(format!("{error:#}"));
-            }
-            report.duration_ms = (now() - report.started_at_ms).max(0).unsigned_abs();
+            run.wrap_up(&setup, report);
             // Excerpts come from the snapshot, which may hold a key.
             for code in report.docket.issues.iter_mut().filter_map(|issue| issue.cited.code.as_mut()) {
                 code.text = setup.secrets.redact(&code.text);
@@ -317,35 +93,4 @@ async fn sit(
         })?;
     }
     Ok(())
-}
-
-fn is_same_review(left: &RunRecord, pin: &Pin, request: &Request, now: &Pin) -> bool {
-    let trees = |pin: &Pin| {
-        (pin.snapshot.tree.clone(), pin.snapshot.base_tree.clone(), pin.since.clone(), pin.layout.clone())
-    };
-    let is_same_ask = |earlier: Request| {
-        (earlier.role == request.role && earlier.paths == request.paths && earlier.options.picks == request.options.picks)
-            // An interrupted `--fresh` run has used no cached answer, so another may go on with it.
-            && (earlier.options.fresh || !request.options.fresh)
-    };
-    trees(pin) == trees(now) && Request::deserialize(&left.request).is_ok_and(is_same_ask)
-}
-
-/// The error where another run holds the scope.
-#[derive(Debug, thiserror::Error)]
-#[error("another run holds {}", scope.relative(None))]
-pub struct Busy {
-    pub scope: Scope,
-    source: Refusal,
-}
-
-/// Takes a scope for one run or one change to its batch.
-pub fn lock(scope: &Scope) -> Result<Lock> {
-    if let Some(lock) = scope.lock()? {
-        return Ok(lock);
-    }
-    // A daemon that waits for the scope holds it for an instant when it comes free.
-    blocking(|| std::thread::sleep(std::time::Duration::from_millis(50)));
-    let source = Refusal("wait for it (`assize status`) or stop it (`assize cancel`)".into());
-    Ok(scope.lock()?.ok_or(Busy { scope: scope.clone(), source })?)
 }

@@ -5,7 +5,8 @@ use serde::Deserialize;
 
 use super::prepare::Pin;
 use super::run::attempt_id;
-use super::{Dispatcher, Engines, Request, Setup, blocking};
+use super::{Dispatcher, Engines, Request, Setup};
+use crate::base::blocking;
 use crate::engine::Assignment;
 use crate::launch::Site;
 use crate::pipeline::{CachedAnswer, Panel, Prompt, Started, Task, read_answer};

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Call, RunOptions};
+use crate::base::blocking;
 use crate::base::secrets::Secrets;
 use crate::brief::{Frame, Policy};
 use crate::config::{Kind, Layer, Settings};
@@ -86,9 +87,7 @@ impl Setup {
 
     /// Moves each stage's start to its sticky level. Returns a warning if those cannot be read.
     pub fn start_on_sticky_levels(&self, store: &Store, role: &str, rules: &mut Rules) -> Option<String> {
-        super::blocking(|| super::sticky::apply(store, self, role, rules))
-            .err()
-            .map(|error| format!("{error:#}"))
+        blocking(|| super::sticky::apply(store, self, role, rules)).err().map(|error| format!("{error:#}"))
     }
 
     pub fn frame(&self, role: &Role) -> Frame {

@@ -1,10 +1,11 @@
 //! Limits how many attempts run on each engine, across the runs of this process.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
+use crate::base::locked;
 use crate::config::Engine;
 
 /// An agent CLI takes up to 400 MB.
@@ -29,7 +30,7 @@ pub fn limit(engine: &Engine) -> usize {
 
 impl Slots {
     pub fn take(self: &Arc<Self>, engine: &str, limit: usize) -> Option<Slot> {
-        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut taken = locked(&self.taken);
         let count = taken.entry(engine.to_owned()).or_default();
         (*count < limit).then(|| {
             *count += 1;
@@ -38,7 +39,7 @@ impl Slots {
     }
 
     pub fn taken(&self, engine: &str) -> usize {
-        self.taken.lock().unwrap_or_else(PoisonError::into_inner).get(engine).copied().unwrap_or(0)
+        locked(&self.taken).get(engine).copied().unwrap_or(0)
     }
 
     /// Changes whenever a slot is given back.
@@ -49,7 +50,7 @@ impl Slots {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut taken = self.slots.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut taken = locked(&self.slots.taken);
         taken.entry(std::mem::take(&mut self.engine)).and_modify(|count| *count -= 1);
         self.slots.freed.send_replace(());
     }

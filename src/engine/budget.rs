@@ -3,11 +3,12 @@
 //! Each HTTP request first reserves the most that it can cost, and settles for what it did cost.
 //! A process reports late, so it is only admitted before it starts and charged when it ends.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
 use super::Assignment;
+use crate::base::locked;
 use crate::config::Kind;
 use crate::levels::{Cause, Failure, Level, Price, Usage};
 
@@ -88,6 +89,10 @@ impl Budget {
         let ledger = Mutex::new(Ledger { spent: Amount::of(&spent), ..Ledger::default() });
         let settled = parent.as_ref().map(|parent| parent.settled.clone()).unwrap_or_default();
         Arc::new(Self { max_tokens, max_cost, ledger, parent, settled })
+    }
+
+    pub fn unlimited() -> Arc<Self> {
+        Self::new(None, None, Usage::FREE, None)
     }
 
     pub fn is_limited(&self) -> bool {
@@ -200,9 +205,7 @@ impl Budget {
 
     /// Every caller locks a child before its parent, so none deadlocks.
     fn lock(&self) -> Vec<(&Self, MutexGuard<'_, Ledger>)> {
-        self.chain()
-            .map(|budget| (budget, budget.ledger.lock().unwrap_or_else(PoisonError::into_inner)))
-            .collect()
+        self.chain().map(|budget| (budget, locked(&budget.ledger))).collect()
     }
 }
 

@@ -18,6 +18,8 @@ use crate::pipeline::Task;
 
 /// The most bytes that an answer may hold.
 pub const MAX_ANSWER_BYTES: usize = 4 << 20;
+/// The most bytes that are kept of what an attempt did.
+pub const MAX_LOG_BYTES: usize = 256 << 10;
 
 /// One task on one level.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -58,3 +60,25 @@ pub struct Progress {
 
 /// Receives progress. It never blocks.
 pub type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// Why this machine cannot run `level`, with the next step. It runs nothing and makes no request.
+pub fn availability(engine: &Engine, level: &Level) -> Result<(), String> {
+    match engine.kind {
+        _ if engine.remote || engine.hosted => Ok(()),
+        None => Err("it has no `kind`; give it one in engines.yaml".into()),
+        Some(_) if engine.is_http() => http::availability(engine, level),
+        Some(_) => process::availability(engine),
+    }
+}
+
+/// Usage as Anthropic's API and its CLI report it. `count` gives the number under a key.
+fn anthropic_usage(count: impl Fn(&str) -> u64) -> Usage {
+    let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
+    Usage {
+        input_tokens: count("input_tokens").saturating_add(read).saturating_add(written),
+        cached_input_tokens: read,
+        cache_write_tokens: written,
+        output_tokens: count("output_tokens"),
+        cost_usd: None,
+    }
+}

@@ -33,6 +33,13 @@ pub struct Counts {
     pub fp: usize,
 }
 
+impl std::fmt::Display for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { c, h, m, l, fp } = self;
+        write!(f, "C {c}, H {h}, M {m}, L {l}, FP {fp}")
+    }
+}
+
 /// The lowest severity that gives each verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

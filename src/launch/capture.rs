@@ -15,7 +15,7 @@ use crate::engine::process::{Dialect, Reader};
 
 /// A program that prints more than this is stopped.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
-const MAX_LOG_BYTES: usize = 1 << 20;
+const MAX_SHOWN_BYTES: usize = 1 << 20;
 /// How much is read from a pipe before the deadline is looked at again. No pipe holds more.
 const TURN_BYTES: u64 = 1 << 20;
 /// How long an outcome that found no room on the disk waits for a dispatcher to read on.
@@ -91,7 +91,7 @@ impl Capture {
 
     /// How much longer the program's own retries are worth waiting for, if not without end.
     pub fn patience(&self) -> Option<Duration> {
-        self.reader.hopeless_at().map(|at| Duration::from_millis((at - base::now()).max(0) as u64))
+        self.reader.hopeless_at().map(base::until)
     }
 
     /// Takes what the pipes hold, without waiting.
@@ -120,9 +120,9 @@ impl Capture {
     fn show(&mut self, lines: &str) {
         let Some(log) = self.log.as_mut().filter(|_| !lines.is_empty()) else { return };
         // A secret that was streamed in pieces is whole only now.
-        let lines = text::head(&self.secrets.redact(lines), MAX_LOG_BYTES - self.log_bytes);
+        let lines = text::head(&self.secrets.redact(lines), MAX_SHOWN_BYTES - self.log_bytes);
         self.log_bytes += lines.len();
-        if log.write_all(text::inert(&lines).as_bytes()).is_err() || self.log_bytes >= MAX_LOG_BYTES {
+        if log.write_all(text::inert(&lines).as_bytes()).is_err() || self.log_bytes >= MAX_SHOWN_BYTES {
             let _ = log.write_all(b"\n(the log ends here)\n");
             self.log = None;
         }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tokio::sync::Mutex;
 
-use super::blocking;
-use crate::base::disk;
+use crate::base::{aside, disk};
 use crate::repo::{self, Checkout, Snapshot};
 
 pub struct Checkouts {
@@ -64,7 +63,7 @@ impl Checkouts {
             let _ = std::os::unix::fs::symlink(&snapshot.store, &self.store_link);
         }
         let (snapshot, owner) = (snapshot.clone(), format!("{}{name}", self.prefix));
-        blocking(move || match hidden {
+        aside(move || match hidden {
             Some(name) => snapshot.without(name)?.checkout(&owner),
             None => snapshot.checkout(&owner),
         })
@@ -75,6 +74,6 @@ impl Checkouts {
         self.shared.lock().await.clear();
         let Ok(store) = fs::read_link(&self.store_link) else { return Ok(()) };
         let prefix = self.prefix.clone();
-        blocking(move || repo::release_checkouts(&store, &prefix)).await
+        aside(move || repo::release_checkouts(&store, &prefix)).await
     }
 }

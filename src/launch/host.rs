@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,8 +12,8 @@ use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
 use super::Attempt;
-use crate::base::{disk, refuse, text};
-use crate::engine::{MAX_ANSWER_BYTES, Reply};
+use crate::base::{disk, locked, refuse, text};
+use crate::engine::{MAX_ANSWER_BYTES, MAX_LOG_BYTES, Reply};
 use crate::levels::{Cause, Failure, Usage};
 use crate::pipeline::check_answer;
 
@@ -39,12 +39,8 @@ pub struct Host {
 }
 
 impl Host {
-    fn waiting(&self) -> MutexGuard<'_, BTreeMap<String, (Errand, oneshot::Sender<()>)>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn errands(&self) -> Vec<Errand> {
-        self.waiting().values().map(|(errand, _)| errand.clone()).collect()
+        locked(&self.waiting).values().map(|(errand, _)| errand.clone()).collect()
     }
 
     /// Changes when there is a new errand.
@@ -54,7 +50,7 @@ impl Host {
 
     /// Ends an errand. An answer in its file counts before `text`, which may only say "done".
     pub fn answer(&self, task: &str, text: Option<&str>) -> Result<()> {
-        let Some((errand, done)) = self.waiting().remove(task) else {
+        let Some((errand, done)) = locked(&self.waiting).remove(task) else {
             refuse!("no task {task} is waiting; it may have timed out or been answered");
         };
         if let Some(text) = text.filter(|_| !errand.answer_file.exists()) {
@@ -95,16 +91,16 @@ impl Host {
             directory,
         };
         let (done, is_done) = oneshot::channel();
-        self.waiting().insert(attempt.id.clone(), (errand, done));
+        locked(&self.waiting).insert(attempt.id.clone(), (errand, done));
         self.added.send_replace(());
 
         let seconds = attempt.assignment.timeout_secs;
         let failure = tokio::select! {
             _ = is_done => None,
             () = tokio::time::sleep(Duration::from_secs(seconds)) => Some(Failure::new(Cause::Timeout, format!("no answer from the caller in {seconds} s"))),
-            () = attempt.cancel.cancelled() => Some(Failure::new(Cause::Cancelled, "cancelled")),
+            () = attempt.cancel.cancelled() => Some(Failure::cancelled()),
         };
-        self.waiting().remove(&attempt.id);
+        locked(&self.waiting).remove(&attempt.id);
         Ok(match failure {
             Some(failure) => answered_before(attempt, dir).unwrap_or_else(|| reply(Err(failure))),
             None => reply(read(dir)),
@@ -126,6 +122,6 @@ fn read(dir: &Path) -> Result<String, Failure> {
 
 /// The caller's subagents report no usage.
 fn reply(answer: Result<String, Failure>) -> Reply {
-    let log = text::tail(answer.as_deref().unwrap_or(""), 256 << 10);
+    let log = text::tail(answer.as_deref().unwrap_or(""), MAX_LOG_BYTES);
     Reply { answer, usage: Usage::default(), log }
 }

@@ -4,7 +4,7 @@
 //! forks, so from the first instant "somebody holds `events` open" means "the job lives". The
 //! kernel keeps that fact, and no process id is ever stored.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::platform;
 use crate::base::secrets::Secrets;
-use crate::base::{self, Millis, disk};
+use crate::base::{self, Millis, disk, fifo};
 use crate::engine::Progress;
 use crate::engine::process::{Dialect, Ending, Invocation, Transcript};
 
@@ -101,7 +101,7 @@ impl Job {
         disk::private_dir(&self.dir)?;
         let secret_names = invocation.env.iter().filter_map(|(name, value)| {
             let value = value.to_str()?;
-            (secrets.redact(value.trim()) == "[redacted]").then(|| name.to_string_lossy().into_owned())
+            secrets.holds(value).then(|| name.to_string_lossy().into_owned())
         });
         let secret_names = secret_names.collect();
         let Invocation { argv, cwd, env, stdin, files } = invocation;
@@ -116,9 +116,9 @@ impl Job {
             File::create(self.path(Self::LOG))?;
             let mut command = tokio::process::Command::new(platform::own_program()?);
             command.arg("exec").arg(&self.dir).current_dir("/").env_clear().envs(env);
-            command.stdin(platform::create_fifo(&self.path(Self::STOP))?);
-            command.stdout(platform::create_fifo(&self.path(Self::EVENTS))?);
-            command.stderr(platform::create_fifo(&self.path(Self::WAKE))?);
+            command.stdin(fifo::create(&self.path(Self::STOP))?);
+            command.stdout(fifo::create(&self.path(Self::EVENTS))?);
+            command.stderr(fifo::create(&self.path(Self::WAKE))?);
             // The runtime reaps a child that is dropped.
             command.spawn().map(drop)
         };
@@ -129,9 +129,8 @@ impl Job {
         self.stop_fifo().is_some()
     }
 
-    /// Opening a FIFO for writing fails at once if nobody reads it.
     fn stop_fifo(&self) -> Option<File> {
-        platform::open_nonblocking(&self.path(Self::STOP), OpenOptions::new().write(true)).ok()
+        fifo::writer(&self.path(Self::STOP))
     }
 
     pub fn cancel(&self) {
@@ -151,9 +150,7 @@ impl Job {
     /// Waits until the job and all that it started have ended.
     pub async fn wait(&self, on_progress: impl Fn(Progress), cancel: &CancellationToken) -> Result<Outcome> {
         let mut handed_over = None;
-        if let Ok(mut events) =
-            platform::open_nonblocking(&self.path(Self::EVENTS), OpenOptions::new().read(true))
-        {
+        if let Ok(mut events) = fifo::reader(&self.path(Self::EVENTS)) {
             // A FIFO that lost its writer before we opened it never wakes us, but it reads as ended.
             let mut start = Vec::new();
             let open = std::io::Read::read_to_end(&mut events, &mut start).is_err();
@@ -190,7 +187,7 @@ impl Job {
 
     /// Stops every job in a directory of jobs, and waits for them.
     pub async fn stop_all(dir: &Path) {
-        let jobs = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| Self { dir: entry.path() });
+        let jobs = disk::entries(dir).map(|entry| Self { dir: entry.path() });
         futures::future::join_all(jobs.map(|job| async move { job.stop().await })).await;
     }
 

@@ -1,20 +1,17 @@
 //! An attempt as a process on this machine: starts or adopts its job, and reads what that left.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::job::{Job, Outcome, Terms};
 use super::site::Attempt;
 use crate::base::secrets::Secrets;
-use crate::base::text;
+use crate::base::{disk, text};
 use crate::engine::process::{self, Dialect, Ending, Invocation, Places};
-use crate::engine::{Assignment, Progress, Reply};
+use crate::engine::{Assignment, MAX_LOG_BYTES, Progress, Reply};
 use crate::levels::{Failure, Level, Usage};
-
-/// A longer log keeps its beginning and its end.
-const LOG_BYTES: usize = 256 << 10;
 
 /// Whether an earlier dispatcher started this job, and it lives or came to an end of its own.
 pub fn is_under_way(job: &Job) -> bool {
@@ -39,9 +36,9 @@ pub fn prepare(job: &Job, assignment: &Assignment, checkout: &Path) -> Result<(I
 /// Makes the directory for an answer file, unless the path or a link on it leaves the checkout.
 fn answer_path(checkout: &Path, relative: &str) -> Option<PathBuf> {
     let path = checkout.join(relative);
-    let plain = Path::new(relative).components().all(|part| matches!(part, Component::Normal(_)));
+
     let linked = path.ancestors().take_while(|dir| *dir != checkout).any(Path::is_symlink);
-    (plain && !linked && fs::create_dir_all(path.parent()?).is_ok()).then_some(path)
+    (disk::is_plain(relative) && !linked && fs::create_dir_all(path.parent()?).is_ok()).then_some(path)
 }
 
 /// Waits for the job and judges what it left.
@@ -59,8 +56,8 @@ pub async fn finish(job: &Job, attempt: &Attempt, secrets: &Secrets) -> Result<R
     let free = matches!(ending, Ending::NotStarted(_)) || (refused && transcript.usage.tokens() == 0);
     let usage = if free { Usage::FREE } else { priced(transcript.usage, &assignment.level) };
     let mut log = secrets.redact(&job.log());
-    if log.len() > LOG_BYTES {
-        log = format!("{}\n{}", text::head(&log, LOG_BYTES / 2), text::tail(&log, LOG_BYTES / 2));
+    if log.len() > MAX_LOG_BYTES {
+        log = format!("{}\n{}", text::head(&log, MAX_LOG_BYTES / 2), text::tail(&log, MAX_LOG_BYTES / 2));
     }
     Ok(Reply { answer, usage, log })
 }

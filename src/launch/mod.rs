@@ -33,10 +33,3 @@ pub fn supervise(dir: &Path) -> ExitCode {
         |()| ExitCode::SUCCESS,
     )
 }
-
-/// Runs blocking work, such as git, off the runtime's threads.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-) -> anyhow::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,10 +14,10 @@ use super::checkouts::Checkouts;
 use super::fleet::Remote;
 use super::host::{self, Host};
 use super::job::{Job, Terms};
+use super::local;
 use super::tmux::Panes;
-use super::{blocking, local};
 use crate::base::secrets::Secrets;
-use crate::base::{self, disk, text};
+use crate::base::{self, aside, disk, locked, text};
 use crate::config::{Engine, FleetConfig, Kind};
 use crate::engine::{Assignment, Budget, OnProgress, Reply, http, process};
 use crate::levels::{Cause, Failure};
@@ -248,13 +248,13 @@ impl Site {
             Err(failure) => return Ok(Err(failure)),
         };
         if attempt.cancel.is_cancelled() {
-            return Ok(Err(Failure::new(Cause::Cancelled, "cancelled")));
+            return Ok(Err(Failure::cancelled()));
         }
         let (job, secrets) = (job.clone(), self.options.secrets.clone());
         let terms = Terms { lease: self.lease, ..terms };
         // An attempt that died may have left half of its edits.
         let stale = assignment.task.writes().then(|| checkout.clone());
-        blocking(move || {
+        aside(move || {
             stale.as_ref().map_or(Ok(()), Checkout::reset)?;
             job.start(invocation, terms, &secrets).map(Ok)
         })
@@ -283,10 +283,10 @@ impl Site {
     async fn with_patch(&self, attempt: &Attempt, mut reply: Reply, checkout: Checkout) -> Reply {
         // After a passing failure the next attempt goes on with the same turns and edits.
         if !reply.answer.as_ref().is_err_and(|failure| failure.cause.is_transient()) {
-            self.edited().insert(attempt.id.clone(), (checkout.clone(), self.turns(attempt)));
+            locked(&self.edited).insert(attempt.id.clone(), (checkout.clone(), self.turns(attempt)));
         }
         let Ok(words) = &reply.answer else { return reply };
-        reply.answer = match blocking(move || checkout.patch()).await {
+        reply.answer = match aside(move || checkout.patch()).await {
             Ok(patch) if patch.is_empty() => Err(process::excuse(words, base::now()).unwrap_or_else(|| {
                 let words = text::inert(&text::tail(&text::one_line(words), 500));
                 Failure::new(Cause::Empty, if words.is_empty() { "it changed nothing".into() } else { words })
@@ -301,7 +301,7 @@ impl Site {
     pub async fn meddled_files(&self, snapshot: &Snapshot) -> Vec<String> {
         let Some(checkout) = self.checkouts.of_group(UNCONFINED).await else { return Vec::new() };
         let snapshot = snapshot.clone();
-        let edited = blocking(move || {
+        let edited = aside(move || {
             let mut files = crate::repo::patch_files(&checkout.patch()?)?;
             files.retain(|path| snapshot.read(path).is_ok_and(|content| content.is_some()));
             Ok(files)
@@ -320,7 +320,7 @@ impl Site {
     pub fn forget(&self, id: &str) {
         warn(disk::remove_dir(&self.job(id).dir));
         self.remote.forget(id);
-        let edited = self.edited().remove(id);
+        let edited = locked(&self.edited).remove(id);
         if let Some((checkout, turns)) = edited {
             let _ = fs::remove_file(turns);
             warn(checkout.release());
@@ -347,10 +347,6 @@ impl Site {
 
     fn turns(&self, attempt: &Attempt) -> PathBuf {
         self.dir.join("turns").join(attempt.conversation())
-    }
-
-    fn edited(&self) -> MutexGuard<'_, HashMap<String, (Checkout, PathBuf)>> {
-        self.edited.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

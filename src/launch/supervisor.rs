@@ -1,6 +1,6 @@
 //! `assize exec JOB`: runs one program to its end, whatever becomes of the dispatcher.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
@@ -16,8 +16,8 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use super::capture::Capture;
 use super::job::{Job, Outcome, Spec};
 use super::platform;
-use crate::base;
 use crate::base::secrets::Secrets;
+use crate::base::{self, fifo};
 use crate::engine::MAX_ANSWER_BYTES;
 use crate::engine::process::Ending;
 
@@ -165,7 +165,7 @@ fn stamp(path: &Path) -> Option<(u64, i64, i64)> {
 fn read_answer(path: &Path) -> Option<String> {
     fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?;
     let mut bytes = Vec::new();
-    let file = platform::open_nonblocking(path, OpenOptions::new().read(true)).ok()?;
+    let file = fifo::reader(path).ok()?;
     file.take(MAX_ANSWER_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|text| !text.trim().is_empty())
 }

@@ -44,6 +44,19 @@ pub enum FailureClass {
 }
 
 impl Cause {
+    /// What an HTTP status says where its message says nothing more.
+    pub fn of_status(status: u64) -> Self {
+        match status {
+            401 | 403 => Self::Auth,
+            402 => Self::Quota,
+            404 => Self::ModelNotFound,
+            413 => Self::ContextTooLong,
+            429 => Self::RateLimit,
+            500..600 => Self::Server,
+            _ => Self::Unknown,
+        }
+    }
+
     pub fn class(self) -> FailureClass {
         match self {
             Self::Empty | Self::CutOff | Self::Unparsable | Self::ContextTooLong => {
@@ -79,6 +92,10 @@ impl Failure {
     /// A short limit whose end the engine has stated, and which is therefore worth waiting out.
     pub fn passes_by_itself(&self) -> bool {
         self.cause.is_transient() && self.retry_at.is_some()
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Cause::Cancelled, "cancelled")
     }
 
     pub fn new(cause: Cause, reason: impl Into<String>) -> Self {

@@ -4,7 +4,7 @@
 //! cancelled while the job goes on. There is one at a time.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Server, view};
-use crate::base::refuse;
+use crate::base::{locked, refuse};
 use crate::dispatch::Call;
 use crate::launch::Host;
 
@@ -51,7 +51,7 @@ pub struct Job {
 
 impl Jobs {
     pub fn latest(&self) -> Result<Arc<Job>> {
-        match self.0.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+        match locked(&self.0).clone() {
             Some(job) => Ok(job),
             None => refuse!("nothing was started; `review` also continues an interrupted run"),
         }
@@ -64,7 +64,7 @@ impl Jobs {
     where
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        let (key, mut latest) = (key.to_string(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (key, mut latest) = (key.to_string(), locked(&self.0));
         match &*latest {
             Some(job) if job.key == key && !job.collected.load(Ordering::Relaxed) => return Ok(job.clone()),
             Some(job) if job.outcome.clone().now_or_never().is_none() => {

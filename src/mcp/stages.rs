@@ -13,7 +13,8 @@ use serde_json::{Map, Value, json};
 
 use super::job::Patience;
 use super::{Server, respond};
-use crate::dispatch::{GateStep, RunOptions, StageRequest, blocking};
+use crate::base::blocking;
+use crate::dispatch::{GateStep, RunOptions, StageRequest};
 
 type Context = RequestContext<RoleServer>;
 

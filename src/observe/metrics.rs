@@ -4,7 +4,7 @@
 //! them, none is missed, and the runs of other processes count too.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use prometheus_client::encoding::text::encode_registry;
@@ -14,6 +14,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use crate::base::locked;
 use crate::base::text::name_of;
 use crate::levels::Level;
 use crate::pipeline::{Event, Finished, Outcome, Started, Status};
@@ -86,7 +87,7 @@ impl Metrics {
 
     /// Prometheus's text format, version 0.0.4. It reads the journal, so it blocks.
     pub fn render(&self, store: &Store) -> Result<String> {
-        let mut reading = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reading = locked(&self.reading);
         while let page @ [_, ..] = &store.events_after(reading.seq)?[..] {
             for envelope in page {
                 self.count(&mut reading, envelope, store)?;

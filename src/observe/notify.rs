@@ -8,9 +8,9 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::{in_background, slack};
+use crate::base::http;
 use crate::base::secrets::Secrets;
 use crate::config::{Notify, NotifyFormat, Occasion};
-use crate::engine::http;
 use crate::findings::Verdict;
 use crate::pipeline::{Report, Status};
 

@@ -18,7 +18,7 @@ const LONGEST_LINE_BYTES: usize = 590;
 pub fn message(report: &Report, secrets: &Secrets) -> Value {
     let escaped = |line: &str| {
         let line = text::head(&text::inert(&text::one_line(&secrets.redact(line))), LONGEST_LINE_BYTES);
-        line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+        html_escape::encode_text(&line).into_owned()
     };
     let plain = |line: &str| json!({"type": "plain_text", "text": escaped(line), "emoji": false});
     let section = |line: &str| json!({"type": "section", "text": plain(line)});

@@ -1,7 +1,7 @@
 //! The spans of a run, its stages and their attempts, and their way to an OTLP collector.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,6 +14,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::base::locked;
 use crate::base::text::name_of;
 use crate::pipeline::{Ending, Event, Panel, Report, Stage, Started, Status};
 
@@ -29,7 +30,7 @@ pub fn exporter<S: Subscriber + for<'a> LookupSpan<'a>>() -> Result<Option<impl 
     {
         return Ok(None);
     }
-    crate::engine::http::install_tls();
+    crate::base::http::install_tls();
     let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
     let mut resource = Resource::builder();
     if variable("OTEL_SERVICE_NAME").is_empty()
@@ -53,7 +54,7 @@ pub fn flush(patience: Duration) {
 /// A run's span. It lasts while anyone holds it, and all who ask in that time get the same one.
 pub fn run_span(run: &str) -> Arc<Span> {
     static OPEN: Mutex<BTreeMap<String, Weak<Span>>> = Mutex::new(BTreeMap::new());
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = locked(&OPEN);
     open.get(run).and_then(Weak::upgrade).unwrap_or_else(|| {
         open.retain(|_, span| span.strong_count() > 0);
         let span = Arc::new(info_span!(

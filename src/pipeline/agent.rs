@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{AgentReport, AgentStatus, Ask, AttemptReport, Ending, Escalation, Finished, Outcome, Started};
+use crate::base::elapsed_ms;
 use crate::levels::{Cause, Failure, FailureClass, Level, Tried, Usage};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -43,7 +44,7 @@ impl Attempt {
             cause: self.failure().map(|failure| failure.cause),
             reason: self.failure().map(|failure| failure.reason.clone()),
             started_at_ms: started.at,
-            duration_ms: finished.map_or(0, |finished| (finished.at - started.at).max(0).unsigned_abs()),
+            duration_ms: finished.map_or(0, |finished| elapsed_ms(started.at, finished.at)),
             usage: finished.map_or(Usage::FREE, |finished| finished.usage),
         }
     }

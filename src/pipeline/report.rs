@@ -1,6 +1,6 @@
 //! The result of a review: the object that `--json` prints and every other view renders.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -25,6 +25,9 @@ pub enum Status {
 }
 
 impl Status {
+    /// Those of a run that has not ended.
+    pub const OPEN: [Self; 3] = [Self::Queued, Self::Running, Self::AwaitingDecisions];
+
     /// Its agents have not all ended.
     pub fn is_underway(self) -> bool {
         matches!(self, Self::Queued | Self::Running)
@@ -165,6 +168,11 @@ impl Report {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+    }
+
+    pub fn note_fixed(&mut self, files: &[String]) {
+        self.fixed_files =
+            BTreeSet::from_iter(self.fixed_files.iter().chain(files)).into_iter().cloned().collect();
     }
 
     /// Works out counts, verdict and disposition from the docket as it now stands.

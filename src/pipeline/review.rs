@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use indexmap::IndexSet;
 use serde_json::json;
 
 use super::{Bounds, Coverage, Panel, Report, Skipped, Stage};
@@ -13,6 +14,7 @@ use crate::findings::answer::{Audit, Briefing, Dynamic, Inspection};
 use crate::findings::{Checker, Docket, Issue, Memory, Reported, Resolution, reconcile};
 
 pub const BRIEFER: &str = "briefer";
+pub const STAGES: [Stage; 3] = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
 
 /// What code worked out before any agent started.
 #[derive(Debug, Clone, Default)]
@@ -28,6 +30,13 @@ pub struct Plan {
     pub audit_bytes: usize,
     /// The issues of the batch that this one builds on, and its number.
     pub carried: Option<(u32, Vec<Issue>)>,
+}
+
+impl Plan {
+    /// The files for review, each once.
+    pub fn files(&self) -> Vec<String> {
+        IndexSet::<_>::from_iter(self.shards.iter().flatten()).into_iter().cloned().collect()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -327,8 +336,7 @@ impl<'a> Review<'a> {
         if !unread.is_empty() {
             self.warnings.push(format!("{} went unread", text::count(unread.len(), "changed file")));
         }
-        let files: indexmap::IndexSet<_> = self.plan.shards.iter().flatten().collect();
-        let reviewed = files.into_iter().filter(|file| !unread.contains_key(file)).cloned().collect();
+        let reviewed = self.plan.files().into_iter().filter(|file| !unread.contains_key(file)).collect();
         all_read &= unread.is_empty();
         let unread = unread.into_iter().map(|(path, reason)| Skipped { path: path.clone(), reason });
         (Coverage { reviewed, skipped: self.plan.skipped.iter().cloned().chain(unread).collect() }, all_read)

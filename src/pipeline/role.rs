@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::findings::Thresholds;
 
+/// A month: far above any real attempt, and far below where clocks overflow.
+pub const LONGEST_TIMEOUT_SECS: u64 = 30 * 24 * 3600;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Role {

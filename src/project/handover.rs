@@ -39,9 +39,9 @@ fn outcome(report: &Report) -> String {
     let Some((verdict, disposition)) = report.verdict.zip(report.disposition) else {
         return "failed, with no verdict".into();
     };
-    let (verdict, disposition, n) = (text::name_of(&verdict), text::name_of(&disposition), report.counts);
+    let (verdict, disposition) = (text::name_of(&verdict), text::name_of(&disposition));
     let incomplete = if report.complete { "" } else { ", incomplete" };
-    format!("{verdict}, {disposition}{incomplete} (C {}, H {}, M {}, L {}, FP {})", n.c, n.h, n.m, n.l, n.fp)
+    format!("{verdict}, {disposition}{incomplete} ({})", report.counts)
 }
 
 /// No text of a model goes here: the next session takes this section as its instructions.
@@ -122,16 +122,8 @@ impl Page {
 
     /// The line and level of each heading outside code blocks.
     fn headings(&self) -> Vec<(usize, usize)> {
-        let mut fenced = false;
-        let mut headings = Vec::new();
-        for (at, line) in self.lines.iter().enumerate() {
-            fenced ^= line.starts_with("```") || line.starts_with("~~~");
-            let rest = line.trim_start_matches('#');
-            if !fenced && rest.len() < line.len() && rest.starts_with(' ') {
-                headings.push((at, line.len() - rest.len()));
-            }
-        }
-        headings
+        let headings = text::headings(self.lines.iter().map(String::as_str));
+        headings.into_iter().map(|(at, level, _)| (at, level)).collect()
     }
 
     fn splice(&mut self, lines: Range<usize>, text: &str) {

@@ -12,6 +12,8 @@ const FILE_LIMIT: u64 = 64 << 20;
 
 const SDD: &str = ".sdd";
 const ASSIZE: &str = ".assize";
+/// The names that a home can have. Where both exist, the first counts.
+pub const HOMES: [&str; 2] = [SDD, ASSIZE];
 
 pub(super) const REVIEWS: &str = "project/reviews";
 
@@ -66,7 +68,7 @@ impl Home {
     /// The directories that are no part of a reviewed change, relative to the repository.
     pub fn record_dirs(&self) -> Vec<String> {
         // The last is what a crash leaves of a new home that did not yet ignore itself.
-        [REVIEWS, "session", "..gitignore.assize-tmp"].map(|dir| self.shown(dir)).into()
+        [REVIEWS, "session", &disk::temporary_name(".gitignore")].map(|dir| self.shown(dir)).into()
     }
 
     /// Makes the home if there is none, and keeps its records out of `git status`.
@@ -99,7 +101,7 @@ impl Home {
         format!("{}/{relative}", self.name)
     }
 
-    pub(super) fn is_sdd(&self) -> bool {
+    pub fn is_sdd(&self) -> bool {
         self.name == SDD
     }
 

@@ -1,8 +1,10 @@
 //! The directory of one type of review: `active/`, the archived batches and their index.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -10,7 +12,8 @@ use super::Home;
 use super::home::REVIEWS;
 use super::index::Middle;
 use crate::base::disk::{self, Lock};
-use crate::base::refuse;
+use crate::base::{Refusal, blocking, refuse};
+use crate::pipeline::Report;
 
 #[derive(Clone, Debug)]
 pub struct Scope {
@@ -20,13 +23,31 @@ pub struct Scope {
     pub(super) middle: Arc<OnceLock<Middle>>,
 }
 
+/// The error where another run holds the scope.
+#[derive(Debug, thiserror::Error)]
+#[error("another run holds {}", scope.relative(None))]
+pub struct Busy {
+    pub scope: Scope,
+    source: Refusal,
+}
+
 impl Home {
+    /// The types of review that have a directory.
+    pub fn review_types(&self) -> Result<BTreeSet<String>> {
+        let dirs = disk::entries(&self.path(REVIEWS)?).filter(|entry| entry.path().is_dir());
+        Ok(dirs.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
     pub fn scope(&self, review_type: &str) -> Scope {
         Scope { home: self.clone(), base: format!("{REVIEWS}/{review_type}"), middle: Arc::default() }
     }
 }
 
 impl Scope {
+    pub fn of(report: &Report) -> Self {
+        Home::of(&report.repo).scope(&report.review_type)
+    }
+
     /// A batch's directory, or `active/` for `None`, relative to the repository.
     pub fn relative(&self, batch: Option<u32>) -> String {
         self.home.shown(&self.in_home(batch))
@@ -37,7 +58,18 @@ impl Scope {
         self.home.path(self.in_home(batch))
     }
 
-    /// Takes the scope for one run, or returns `None` if another holds it.
+    /// Takes the scope for one run or one change to its batch, or fails with [`Busy`].
+    pub fn hold(&self) -> Result<Lock> {
+        if let Some(lock) = self.lock()? {
+            return Ok(lock);
+        }
+        // A daemon that waits for the scope holds it for an instant when it comes free.
+        blocking(|| std::thread::sleep(Duration::from_millis(50)));
+        let source = Refusal("wait for it (`assize status`) or stop it (`assize cancel`)".into());
+        Ok(self.lock()?.ok_or(Busy { scope: self.clone(), source })?)
+    }
+
+    /// Takes the scope, or returns `None` if another run holds it.
     pub fn lock(&self) -> Result<Option<Lock>> {
         self.home.ensure()?;
         Lock::try_dir(&self.home.path(&self.base)?)

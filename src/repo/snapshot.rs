@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::objects::{self, DIRECTORY, Objects, SUBMODULE, SYMLINK};
 use super::select::Patterns;
 use super::store::{self, Scratch};
 use super::{capture, checkout, git};
-use crate::base::text;
+use crate::base::{locked, text};
 
 /// The most of one matching line that [`Snapshot::grep`] returns. Minified files have very long ones.
 const MATCH_BYTES: usize = 400;
@@ -44,7 +44,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(super) fn with_objects<T>(&self, read: impl FnOnce(&mut Objects) -> Result<T>) -> Result<T> {
-        let mut kept = self.objects.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = locked(&self.objects);
         let mut objects = kept.take().map_or_else(|| Objects::open(store::git(&self.store)), Ok)?;
         let value = read(&mut objects)?;
         *kept = Some(objects);

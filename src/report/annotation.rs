@@ -1,7 +1,7 @@
 //! What the formats that annotate code have in common: which issues they show, and where.
 
 use crate::findings::{Issue, Resolution};
-use crate::pipeline::Report;
+use crate::pipeline::{Report, words};
 
 pub struct Annotation<'a> {
     pub issue: &'a Issue,
@@ -33,8 +33,8 @@ pub fn annotations(report: &Report) -> impl Iterator<Item = Annotation<'_>> {
 
 /// The category as an identifier: lower-case words joined by hyphens.
 pub fn rule(issue: &Issue) -> String {
-    let category = issue.finding.category.to_lowercase();
-    let words: Vec<_> =
-        category.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "general".to_owned() } else { words.join("-").chars().take(60).collect() }
+    match words(&issue.finding.category) {
+        words if words.is_empty() => "general".to_owned(),
+        words => words.replace(' ', "-").chars().take(60).collect(),
+    }
 }

@@ -1,7 +1,5 @@
 //! A report as one page that loads nothing and runs nothing.
 
-use minijinja::HtmlEscape;
-
 use super::outline;
 use crate::base::{stamp, text};
 use crate::findings::{Issue, Verdict};
@@ -89,5 +87,5 @@ fn prose(text: &str) -> String {
 }
 
 fn escape(text: &str) -> String {
-    HtmlEscape(&text::inert(text)).to_string()
+    html_escape::encode_safe(&text::inert(text)).into_owned()
 }

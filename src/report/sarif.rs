@@ -71,13 +71,7 @@ fn result(Annotation { issue, path, lines }: Annotation, seen: &mut HashMap<Stri
 }
 
 fn location(path: &str, (first, last): (usize, usize)) -> Location {
-    let encode = |byte: u8| match byte {
-        b'/' | b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    let uri: String = path.bytes().map(encode).collect();
+    let uri = text::uri_path(path);
     let physical = PhysicalLocation::builder()
         .artifact_location(ArtifactLocation::builder().uri(uri).uri_base_id("%SRCROOT%").build())
         .region(Region::builder().start_line(first as i64).end_line(last as i64).build())

@@ -1,6 +1,7 @@
 //! A report for people at a terminal. `console` drops the colours where stdout is none.
 
 use console::{Style, Term, measure_text_width, style};
+use textwrap::{Options, WordSplitter};
 
 use super::outline;
 use crate::base::text::{inert, one_line};
@@ -78,18 +79,8 @@ fn line(text: &str) -> String {
 fn wrap(text: &str, indent: usize) -> String {
     let columns = Term::stdout().size_checked().map_or(WIDEST, |(_, columns)| WIDEST.min(columns.into()));
     let room = columns.saturating_sub(indent).max(20);
-    let mut lines = Vec::new();
-    for paragraph in inert(text).replace('\t', "    ").lines() {
-        let (mut current, mut used) = (String::new(), 0);
-        for word in paragraph.split_inclusive(' ') {
-            if used > 0 && used + measure_text_width(word.trim_end()) > room {
-                lines.push(current.trim_end().to_owned());
-                (current, used) = (String::new(), 0);
-            }
-            current += word;
-            used += measure_text_width(word);
-        }
-        lines.push(current.trim_end().to_owned());
-    }
+    let options = Options::new(room).break_words(false).word_splitter(WordSplitter::NoHyphenation);
+    let text = inert(text).replace('\t', "    ");
+    let lines: Vec<_> = text.lines().flat_map(|paragraph| textwrap::wrap(paragraph, &options)).collect();
     lines.join(&format!("\n{:indent$}", ""))
 }

@@ -9,7 +9,7 @@ mod trust;
 mod uploads;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -20,7 +20,7 @@ pub use audit::AuditEntry;
 pub use runs::{Envelope, RunFilter, RunRecord};
 pub use uploads::{Digest, Seal};
 
-use crate::base::{disk, refuse, sha256};
+use crate::base::{disk, locked, refuse, sha256};
 
 /// A released migration never changes. The schema version is the number applied.
 const MIGRATIONS: &[&str] = &[include_str!("../../state/migrations/001.sql")];
@@ -90,7 +90,7 @@ impl Store {
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.connection)
     }
 
     /// Runs `change` in one transaction, which takes the write lock at its start.

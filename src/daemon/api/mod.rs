@@ -7,6 +7,7 @@ mod overview;
 mod problem;
 mod route;
 mod runs;
+mod submit;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ pub use access::Token;
 pub use overview::Standing;
 pub use problem::Problem;
 use route::Route;
-pub use runs::{Accepted, NewRun};
+pub use submit::{Accepted, NewRun};
 
 use super::{Daemon, dashboard};
 
@@ -28,9 +29,9 @@ const MOST_BODY_BYTES: usize = 64 << 10;
 fn routes() -> Vec<Route> {
     let (read, act) = (Method::GET, Method::POST);
     vec![
-        Route::json(&act, "/v1/runs", "Queue a review", runs::submit)
+        Route::json(&act, "/v1/runs", "Queue a review", submit::submit)
             .answering(StatusCode::ACCEPTED)
-            .with_header(runs::KEY_HEADER, "A repeated request with this key gets the first one's run."),
+            .with_header(submit::KEY_HEADER, "A repeated request with this key gets the first one's run."),
         Route::json(&read, "/v1/runs", "List runs, newest first", runs::list),
         Route::json(&read, "/v1/runs/{id}", "A run, as `assize show --json` prints it", runs::one),
         Route::json(&read, "/v1/runs/{id}/logs", "The log of each of a run's attempts", runs::logs),

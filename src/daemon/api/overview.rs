@@ -13,12 +13,11 @@ use serde::{Deserialize, Serialize};
 use super::access::Caller;
 use super::problem::Rejection;
 use super::route::Ask;
-use crate::base::{Millis, now};
-use crate::config::{DailyBudget, Engine, Kind};
+use crate::base::{Millis, blocking, now};
+use crate::config::{DailyBudget, Kind};
 use crate::daemon::Daemon;
 use crate::daemon::schedule::ScheduleStanding;
-use crate::dispatch::blocking;
-use crate::engine::{http, process};
+use crate::engine::availability;
 use crate::launch::fleet::{self, Census};
 use crate::levels::{Availability, Level, Usage};
 use crate::pipeline::Status;
@@ -121,7 +120,8 @@ pub async fn engines(Ask { daemon, .. }: Ask) -> Result<Engines> {
     for (name, engine) in &plan.config.engines {
         let levels: Vec<_> = plan.config.levels.iter().filter(|(_, level)| level.engine == *name).collect();
         let Some((_, first)) = levels.first() else { continue };
-        let mut missing = obstacle(engine, first.model.clone());
+        let mut missing =
+            availability(engine, &Level { model: first.model.clone(), ..Level::default() }).err();
         let (mut health, running, max_parallel) = daemon.dispatcher.engine_load(name, engine)?;
         if engine.remote {
             match fleet::availability(plan.config.fleet.as_ref(), name).await {
@@ -151,13 +151,4 @@ pub async fn engines(Ask { daemon, .. }: Ask) -> Result<Engines> {
         });
     }
     Ok(Engines { engines })
-}
-
-/// What can be seen without running anything.
-fn obstacle(engine: &Engine, model: Option<String>) -> Option<String> {
-    match engine.is_http() {
-        _ if engine.remote => None,
-        true => http::availability(engine, &Level { model, ..Level::default() }).err(),
-        false => process::availability(engine).err(),
-    }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::Refusal;
 use crate::daemon::plan::Outside;
 use crate::daemon::queue::NoRoom;
-use crate::dispatch::Busy;
+use crate::project::Busy;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Problem {

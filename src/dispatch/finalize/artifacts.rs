@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sha2::{Digest as _, Sha256};
+use sha2::Digest as _;
 
-use crate::base::{disk, sha256};
+use crate::base::{disk, sha256, sha256_of};
 use crate::store::Digest;
 
 /// Files by their names as artifacts.
@@ -37,16 +36,9 @@ pub fn digest(path: &Path) -> Result<Option<Digest>> {
     if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
         return Ok(None);
     }
-    let hash = || -> std::io::Result<Digest> {
-        let (mut file, mut hasher, mut bytes) = (File::open(path)?, Sha256::new(), 0);
-        let mut buffer = vec![0; 64 << 10];
-        while let read @ 1.. = file.read(&mut buffer)? {
-            hasher.update(&buffer[..read]);
-            bytes += read as u64;
-        }
-        Ok(Digest { sha256: hex::encode(hasher.finalize()), bytes })
-    };
-    hash().map(Some).with_context(|| format!("cannot read {}", path.display()))
+    let (sha256, bytes) =
+        File::open(path).and_then(sha256_of).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Some(Digest { sha256, bytes }))
 }
 
 pub fn digest_of(content: &[u8]) -> Digest {

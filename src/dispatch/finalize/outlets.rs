@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 
+use crate::base::blocking;
 use crate::base::secrets::Secrets;
 use crate::config::{Notify, Settings, Storage};
-use crate::dispatch::{Dispatcher, RunOptions, Setup, blocking};
+use crate::dispatch::{Dispatcher, RunOptions, Setup};
 use crate::repo::Repo;
 use crate::store::RunRecord;
 

@@ -18,9 +18,8 @@ use tokio::sync::Mutex;
 
 use super::SUMMARY;
 use super::artifacts::{self, Files};
-use crate::base::sha256;
+use crate::base::{http, sha256};
 use crate::config::{Location, Storage};
-use crate::engine::http;
 use crate::pipeline::Report;
 use crate::store::{Digest, Store};
 

@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{artifacts, reason};
-use crate::base::refuse;
-use crate::dispatch::{Dispatcher, blocking};
+use crate::base::{blocking, refuse};
+use crate::dispatch::Dispatcher;
 use crate::store::{Digest, RunRecord};
 
 #[derive(Debug, Serialize)]

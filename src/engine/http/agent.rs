@@ -12,10 +12,10 @@ use super::transcript::{Entry, Transcript};
 use super::wire::{Call, Said, Stop};
 use super::workspace::Workspace;
 use super::{Context, repair, tools};
-use crate::base::{self, text};
-use crate::engine::{Assignment, Progress, Reply};
+use crate::base::{self, aside, text};
+use crate::engine::{Assignment, MAX_LOG_BYTES, Progress, Reply};
 use crate::levels::{Cause, Failure, Usage};
-use crate::pipeline::{self, Stage};
+use crate::pipeline::{self, LONGEST_TIMEOUT_SECS, Stage};
 
 const DEFAULT_MAX_TURNS: u32 = 25;
 const MAX_CALLS_PER_TURN: usize = 20;
@@ -27,11 +27,7 @@ const LEAST_ROOM_BYTES: u64 = 1024;
 /// Prose that ran to the limit is kept only in part, so that the context has room for another.
 const MAX_CUT_REPLY_BYTES: usize = 1024;
 
-const MAX_LOG_BYTES: usize = 256 << 10;
 const MAX_LOGGED_REPLY_BYTES: usize = 32 << 10;
-
-/// A longer timeout is taken as this, so that a deadline can be computed.
-const YEAR_SECS: u64 = 365 * 24 * 3600;
 
 const WRAP_UP: &str = "You can call no more tools. Give your answer now, in the format that was asked for.";
 
@@ -60,8 +56,8 @@ impl<'a> Agent<'a> {
         let prefix = base::fingerprint([&*endpoint.name(), &task.prompt.shared]);
         let request = base::fingerprint([&prefix, &task.prompt.own, &context.snapshot.tree]);
         let path = context.turns.clone();
-        let opened = tokio::task::spawn_blocking(move || Transcript::open(path, &request)).await;
-        let transcript = opened.map_err(|error| error.to_string())?.map_err(|error| format!("{error:#}"))?;
+        let transcript =
+            aside(move || Transcript::open(path, &request)).await.map_err(|error| format!("{error:#}"))?;
         // The budget of a resumed run starts from finished attempts only.
         context.budget.charge(transcript.usage());
 
@@ -69,7 +65,7 @@ impl<'a> Agent<'a> {
             assignment,
             workspace: Arc::new(workspace),
             session: Session::new(prefix),
-            deadline: Instant::now() + Duration::from_secs(assignment.timeout_secs.min(YEAR_SECS)),
+            deadline: Instant::now() + Duration::from_secs(assignment.timeout_secs.min(LONGEST_TIMEOUT_SECS)),
             log: String::new(),
             context,
             endpoint,
@@ -87,7 +83,7 @@ impl<'a> Agent<'a> {
             (self.context.cancel.clone(), self.deadline, self.assignment.timeout_secs);
         let answer = tokio::select! {
             biased;
-            () = cancel.cancelled() => Err(Failure::new(Cause::Cancelled, "cancelled")),
+            () = cancel.cancelled() => Err(Failure::cancelled()),
             answer = self.converse() => answer,
             () = tokio::time::sleep_until(deadline) => {
                 Err(Failure::new(Cause::Timeout, format!("timeout: no answer within {seconds} s")))
@@ -204,8 +200,7 @@ impl<'a> Agent<'a> {
         self.report(&tools::describe(&call));
         let (workspace, secrets) = (self.workspace.clone(), self.context.secrets.clone());
         let limit = (room / 2).min(MAX_RESULT_BYTES) as usize;
-        let result =
-            tokio::task::spawn_blocking(move || tools::run(&workspace, &call, limit, &secrets)).await;
+        let result = aside(move || Ok(tools::run(&workspace, &call, limit, &secrets))).await;
         Entry::Result { id, text: result.unwrap_or_else(|error| format!("error: {error}")) }
     }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::features::Feature;
 use super::transcript::Entry;
 use super::wire::{self, Ask, Call, Reader, Said, Stop};
+use crate::engine::anthropic_usage;
 use crate::levels::Usage;
 
 const MAX_SEARCHES: u32 = 5;
@@ -113,16 +114,8 @@ impl Blocks {
     }
 
     fn usage(&self) -> Option<Usage> {
-        let count = |name| self.counts.get(name).copied().unwrap_or(0);
-        let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
-        let input_tokens = count("input_tokens").saturating_add(read).saturating_add(written);
-        (input_tokens > 0).then_some(Usage {
-            input_tokens,
-            cached_input_tokens: read,
-            cache_write_tokens: written,
-            output_tokens: count("output_tokens"),
-            cost_usd: None,
-        })
+        let usage = anthropic_usage(|name| self.counts.get(name).copied().unwrap_or(0));
+        (usage.input_tokens > 0).then_some(usage)
     }
 }
 

@@ -3,8 +3,8 @@
 use reqwest::header::HeaderValue;
 use reqwest::{Method, RequestBuilder, Url};
 
-use super::client;
 use super::wire::Api;
+use crate::base::http::client;
 use crate::base::{secrets::Secrets, text};
 use crate::config::{Engine, Kind, OpenaiApi};
 use crate::levels::{Cause, Failure, Level};

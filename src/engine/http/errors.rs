@@ -79,17 +79,13 @@ impl Rejection {
             return *cause;
         }
         match self.status {
-            Some(401 | 403) => Cause::Auth,
-            Some(402) => Cause::Quota,
-            Some(404) => Cause::ModelNotFound,
-            Some(413) => Cause::ContextTooLong,
             // This one request is larger than the account's limit per minute, so waiting cannot help.
             Some(429) if says(&["request too large"]) => Cause::ContextTooLong,
-            Some(429) => Cause::RateLimit,
-            Some(408 | 409 | 500..) => Cause::Server,
+            Some(408 | 409 | 600..) => Cause::Server,
+            Some(status) => Cause::of_status(status.into()),
             None if says(&["rate_limit"]) => Cause::RateLimit,
             None if says(&["overloaded", "server_error", "api_error", "timeout"]) => Cause::Server,
-            _ => Cause::Unknown,
+            None => Cause::Unknown,
         }
     }
 

@@ -96,7 +96,7 @@ impl Agent<'_> {
             };
             lead = None;
 
-            let asked = failure.retry_at.map(|at| Duration::from_millis((at - base::now()).max(0) as u64));
+            let asked = failure.retry_at.map(base::until);
             let delay = delays.next().max(asked).unwrap_or_default();
             let hasty = !self.assignment.patient && self.turns() == 0;
             let allowed = match (hasty, asked) {

@@ -1,9 +1,10 @@
 //! The optional parts of a request, and which of them an endpoint has turned down.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::errors::Rejection;
+use crate::base::locked;
 use crate::levels::Cause;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,12 +82,12 @@ static LACKING: Mutex<BTreeMap<String, Features>> = Mutex::new(BTreeMap::new());
 
 /// What this process knows an endpoint's model to lack.
 pub fn lacking(endpoint: &str) -> Features {
-    LACKING.lock().unwrap_or_else(PoisonError::into_inner).get(endpoint).cloned().unwrap_or_default()
+    locked(&LACKING).get(endpoint).cloned().unwrap_or_default()
 }
 
 /// Call it only once a request without `dropped` has succeeded, as until then the blame is a guess.
 pub fn remember(endpoint: String, dropped: &Features) {
-    LACKING.lock().unwrap_or_else(PoisonError::into_inner).entry(endpoint).or_default().extend(dropped);
+    locked(&LACKING).entry(endpoint).or_default().extend(dropped);
 }
 
 #[cfg(test)]

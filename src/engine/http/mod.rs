@@ -6,7 +6,6 @@
 mod agent;
 mod anthropic;
 mod chat;
-mod client;
 mod endpoint;
 mod errors;
 mod exchange;
@@ -20,7 +19,6 @@ mod warm;
 mod wire;
 mod workspace;
 
-pub use client::{client, install_tls, socket_client};
 pub use fit::most_issues;
 
 use std::path::PathBuf;
@@ -52,7 +50,7 @@ pub struct Context {
 }
 
 /// Why a level cannot run, with the next step. It makes no request.
-pub fn availability(engine: &Engine, level: &Level) -> Result<(), String> {
+pub(super) fn availability(engine: &Engine, level: &Level) -> Result<(), String> {
     Endpoint::resolve(engine, level).map(drop)
 }
 

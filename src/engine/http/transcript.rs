@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::wire::{Call, Said};
-use crate::base::disk;
+use crate::base::{aside, disk};
 use crate::levels::Usage;
 
 const MAX_JOURNAL_BYTES: u64 = 256 << 20;
@@ -74,8 +74,8 @@ impl Transcript {
         self.unsaved += &(serde_json::to_string(&entry)? + "\n");
         self.entries.push(entry);
         let (path, saved, lines) = (self.path.clone(), self.saved, self.unsaved.clone());
-        tokio::task::spawn_blocking(move || append(&path, saved, &lines))
-            .await?
+        aside(move || Ok(append(&path, saved, &lines)?))
+            .await
             .with_context(|| format!("cannot write {}", self.path.display()))?;
         self.saved += std::mem::take(&mut self.unsaved).len() as u64;
         Ok(())

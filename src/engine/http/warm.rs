@@ -4,10 +4,12 @@
 //! together would each pay for all of it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
+
+use crate::base::locked;
 
 /// Providers cache no prefix under 1,024 tokens.
 pub const LEAST_PREFIX_BYTES: usize = 4096;
@@ -26,7 +28,7 @@ pub type Lead = watch::Sender<()>;
 /// Takes the lead for `prefix`, or waits for whoever has it.
 pub async fn lead_or_follow(prefix: String) -> Option<Lead> {
     let (since, mut first) = {
-        let mut prefixes = PREFIXES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut prefixes = locked(&PREFIXES);
         match prefixes.get(&prefix).filter(|(since, _)| since.elapsed() < LIFETIME) {
             Some(known) => known.clone(),
             None => {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::invocation::Request;
 use super::reader::{Reader, number, string};
 use super::{Cli, Invocation, diagnose};
+use crate::engine::anthropic_usage;
 use crate::levels::{Cause, Failure, Usage};
 
 pub const CLI: Cli = Cli {
@@ -109,13 +110,5 @@ fn failure(reader: &Reader, status: Option<u64>, text: &str) -> Failure {
 }
 
 fn usage(usage: &Value, cost_usd: Option<f64>) -> Usage {
-    let read = number(usage, "cache_read_input_tokens");
-    let written = number(usage, "cache_creation_input_tokens");
-    Usage {
-        input_tokens: number(usage, "input_tokens").saturating_add(read).saturating_add(written),
-        cached_input_tokens: read,
-        cache_write_tokens: written,
-        output_tokens: number(usage, "output_tokens"),
-        cost_usd,
-    }
+    Usage { cost_usd, ..anthropic_usage(|name| number(usage, name)) }
 }

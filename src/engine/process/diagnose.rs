@@ -81,14 +81,8 @@ pub fn cause(status: Option<u64>, message: &str) -> Cause {
     let by_phrase = PHRASES.iter().find(|(_, phrases)| phrases.split('|').any(|part| message.contains(part)));
     by_phrase.map(|(cause, _)| *cause).unwrap_or_else(|| {
         match status.or_else(|| STATUS.captures(&message)?[1].parse().ok()) {
-            Some(401 | 403) => Cause::Auth,
-            Some(402) => Cause::Quota,
-            Some(404) => Cause::ModelNotFound,
             Some(408) => Cause::Connection,
-            Some(413) => Cause::ContextTooLong,
-            Some(429) => Cause::RateLimit,
-            Some(500..600) => Cause::Server,
-            _ => Cause::Unknown,
+            status => status.map_or(Cause::Unknown, Cause::of_status),
         }
     })
 }

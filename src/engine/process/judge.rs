@@ -47,7 +47,7 @@ fn ending_failure(
         Ending::Exited(0) if plain => return None,
         // A CLI that has answered and then fails to shut down has still answered.
         Ending::Exited(0) | Ending::TimedOut if transcript.completed => return None,
-        Ending::Cancelled => Failure::new(Cause::Cancelled, "cancelled"),
+        Ending::Cancelled => Failure::cancelled(),
         Ending::Lost => Failure::new(Cause::Lost, "its supervisor was stopped"),
         Ending::NotStarted(why) => Failure::new(Cause::Launch, why),
         Ending::Flooded => Failure::new(Cause::CutOff, "stopped, as it printed without end"),

@@ -19,7 +19,7 @@ pub use wire::{Offer, Worker};
 pub use worker::{WorkerOptions, serve};
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -28,7 +28,7 @@ use serde::Serialize;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use crate::base::{self, Millis};
+use crate::base::{self, Millis, locked};
 use crate::config::FleetConfig;
 use crate::levels::Availability;
 use link::Link;
@@ -127,8 +127,4 @@ impl<T: Default> Turns<T> {
     fn forget_idle(&self) {
         locked(&self.0).retain(|_, turn| Arc::strong_count(turn) > 1);
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

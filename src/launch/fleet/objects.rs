@@ -1,7 +1,6 @@
 //! The object store, in which everything is named by its SHA-256 and checked against it.
 
-use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -23,16 +22,6 @@ const MOST_CARGO_BYTES: usize = 256 << 20;
 pub const MOST_PACK_BYTES: usize = 2 << 30;
 /// An object with less time left is stored anew, so that it outlasts the job that names it.
 const LEAST_LIFE: Duration = Duration::from_secs(24 * 3600);
-
-/// The name of a file's content, and its size.
-pub fn name_of(mut file: &File) -> Result<(String, u64)> {
-    let (mut hasher, mut chunk) = (Sha256::new(), vec![0; CHUNK_BYTES]);
-    file.rewind()?;
-    while let length @ 1.. = file.read(&mut chunk)? {
-        hasher.update(&chunk[..length]);
-    }
-    Ok((hex::encode(hasher.finalize()), file.stream_position()?))
-}
 
 async fn info(bucket: &ObjectStore, name: &str) -> Result<Option<ObjectInfo>> {
     match bucket.info(name).await {

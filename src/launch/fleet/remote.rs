@@ -14,12 +14,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::link::{self, Link};
 use super::wire::{self, Code, Job, News, Order, Record, State, VERSION};
-use super::{Fleet, locked, roster, shipping};
-use crate::base::{self, disk, text};
+use super::{Fleet, roster, shipping};
+use crate::base::{self, aside, disk, locked, text};
 use crate::config::FleetConfig;
 use crate::engine::{Assignment, Budget, Progress, Reply};
 use crate::launch::site::warn;
-use crate::launch::{Attempt, blocking, local};
+use crate::launch::{Attempt, local};
 use crate::levels::{Availability, Cause, Failure, Usage};
 
 /// The fleet's settings, beside a file for each job that may still be open.
@@ -64,11 +64,11 @@ impl Remote {
         if is_new && let Err(failure) = budget.admit(&attempt.assignment) {
             return Ok(Reply::failed(failure));
         }
-        let cancelled = || Reply::failed(Failure::new(Cause::Cancelled, "cancelled"));
+
         // After a crash the job may be paid for, so a server that is away is waited for.
         let join = link::persist(link::patience(config), || Fleet::join(config));
         let Some(fleet) = attempt.cancel.run_until_cancelled(join).await else {
-            return Ok(cancelled());
+            return Ok(Reply::failed(Failure::cancelled()));
         };
         let errand = Errand { remote: self, fleet: fleet?, attempt, key, usage: Mutex::new(Usage::FREE) };
         self.note(config, &errand.key).await?;
@@ -79,7 +79,7 @@ impl Remote {
             Some(Ok(Ok(reply))) => return Ok(errand.charged(reply, budget)),
             Some(Ok(Err(failure))) => failure,
             Some(Err(error)) => Failure::new(Cause::Lost, format!("the fleet failed: {error:#}")),
-            None => Failure::new(Cause::Cancelled, "cancelled"),
+            None => Failure::cancelled(),
         };
         // A result that came in at the last moment is paid for.
         let (record, usage) =
@@ -98,7 +98,7 @@ impl Remote {
     /// Leaves word of a job before it is queued, so that whoever closes the run can cancel it.
     async fn note(&self, config: &FleetConfig, key: &str) -> Result<()> {
         let (dir, key, json) = (self.dir.clone(), key.to_owned(), serde_json::to_vec(config)?);
-        blocking(move || {
+        aside(move || {
             let _turn = disk::Lock::dir(&dir)?;
             if !dir.join(CONFIG).exists() {
                 disk::write(&dir.join(CONFIG), json)?;
@@ -114,9 +114,8 @@ impl Remote {
 
     /// Cancels the jobs that an earlier dispatcher left.
     pub async fn close(&self) {
-        let names = fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let keys: Vec<_> =
-            names.filter_map(|name| name.into_string().ok()).filter(|name| wire::is_token(name)).collect();
+        let mut keys = disk::names(&self.dir);
+        keys.retain(|name| wire::is_token(name));
         if keys.is_empty() {
             return;
         }

@@ -7,10 +7,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
-use super::objects::{self, MOST_PACK_BYTES};
+use super::objects::MOST_PACK_BYTES;
 use super::wire::Code;
-use crate::base::{self, disk, refuse};
-use crate::launch::blocking;
+use crate::base::{self, aside, disk, refuse};
 use crate::repo::Snapshot;
 
 /// A new worker fetches every pack of a chain, so a chain is kept short.
@@ -49,13 +48,13 @@ pub async fn ship(link: &Link, snapshot: &Snapshot) -> Result<Code> {
         chain.clear();
     }
     let source = snapshot.clone();
-    let parcel = blocking(move || source.parcel()).await?;
+    let parcel = aside(move || source.parcel()).await?;
     match chain.iter().position(|shipped| shipped.parcel == parcel) {
         Some(index) => chain.truncate(index + 1),
         None => {
             chain = extend(link, snapshot, &parcel, foundation(&chain).to_vec()).await?;
             let json = serde_json::to_vec(&chain)?;
-            blocking(move || {
+            aside(move || {
                 let _turn = disk::Lock::dir(ledger.parent().unwrap_or(&ledger))?;
                 disk::write(&ledger, json)
             })
@@ -72,18 +71,19 @@ async fn extend(
     mut chain: Vec<Shipped>,
 ) -> Result<Vec<Shipped>> {
     let (snapshot, parcel) = (snapshot.clone(), parcel.to_owned());
-    let (chain, file, name) = blocking(move || {
+    let (chain, file, name) = aside(move || {
         let pack = |chain: &[Shipped]| {
             let known: Vec<_> = chain.iter().map(|shipped| shipped.parcel.clone()).collect();
             let mut file = tempfile::tempfile_in(&snapshot.store)?;
             snapshot.pack(&parcel, &known, &mut file).map(|()| file)
         };
         // `gc` may have removed the earlier snapshots from this machine.
-        let file = pack(&chain).or_else(|_| {
+        let mut file = pack(&chain).or_else(|_| {
             chain.clear();
             pack(&chain)
         })?;
-        let (name, bytes) = objects::name_of(&file)?;
+        file.rewind()?;
+        let (name, bytes) = base::sha256_of(&file)?;
         if bytes > MOST_PACK_BYTES as u64 {
             refuse!("the packed snapshot is over the limit of {} MiB", MOST_PACK_BYTES >> 20);
         }

@@ -44,7 +44,7 @@ fn children() -> Vec<Pid> {
         let stat = String::from_utf8_lossy(&stat);
         (stat.rsplit_once(") ")?.1.split(' ').nth(1)? == me).then_some(pid)
     };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+    crate::base::disk::entries("/proc".as_ref()).filter_map(child).collect()
 }
 
 /// While this lives, so may the command's process group.

@@ -6,12 +6,8 @@ mod system;
 
 pub use system::*;
 
-use std::fs::{File, OpenOptions};
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
@@ -53,21 +49,6 @@ pub unsafe fn fork() -> io::Result<Option<Pid>> {
 
 pub fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
     Ok(rustix::io::ioctl_fionbio(fd, true)?)
-}
-
-/// Creates a FIFO and opens both of its ends, so that writing to it never blocks or breaks.
-pub fn create_fifo(path: &Path) -> io::Result<File> {
-    let name = std::ffi::CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: the name is a valid C string.
-    if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    open_nonblocking(path, OpenOptions::new().read(true).write(true))
-}
-
-/// Opens a path that may be a FIFO without waiting for its other end.
-pub fn open_nonblocking(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    options.custom_flags(libc::O_NONBLOCK).open(path)
 }
 
 /// Waits until one of `fds` is ready, a signal comes or the time is up. Says whether one is ready.

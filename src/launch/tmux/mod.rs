@@ -19,9 +19,9 @@ use anyhow::Result;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::blocking;
 use super::job::Job;
 use super::site::{Attempt, Placement, SiteOptions, warn};
+use crate::base::aside;
 use crate::engine::Reply;
 use crate::pipeline::{self, Stage};
 use seating::Seating;
@@ -93,6 +93,6 @@ impl Panes {
         work: impl FnOnce(&mut Seating) -> Result<T> + Send + 'static,
     ) -> Option<T> {
         let mut seating = self.seating.clone().lock_owned().await;
-        blocking(move || work(&mut seating)).await.map_err(|error| warn(Err(error))).ok()
+        aside(move || work(&mut seating)).await.map_err(|error| warn(Err(error))).ok()
     }
 }

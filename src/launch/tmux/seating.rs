@@ -11,7 +11,7 @@ use tmux_interface::{NewWindow, RespawnPane, SelectLayout, SetOption, SplitWindo
 use super::seat::{Borrowed, Seat};
 use super::server::{Pane, Server, Unresponsive, running};
 use crate::base::disk::{self, Lock};
-use crate::base::{self, text};
+use crate::base::{self, fifo, text};
 use crate::launch::job::Job;
 use crate::launch::platform;
 use crate::launch::site::{SiteOptions, warn};
@@ -113,7 +113,7 @@ impl Seating {
             fs::hard_link(job.path(name), seat.dir.join(name))?;
         }
         // This ends the hold of the last level's viewer, which is replaced before it gets its turn.
-        let hold = platform::create_fifo(&seat.dir.join(Seat::HOLD))?;
+        let hold = fifo::create(&seat.dir.join(Seat::HOLD))?;
         self.holds.insert(agent.to_owned(), hold);
         Ok(())
     }
@@ -221,8 +221,7 @@ impl Seating {
     }
 
     fn seats(&self) -> Vec<Seat> {
-        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        entries.filter_map(|entry| Seat::load(&entry.path())).collect()
+        disk::entries(&self.dir).filter_map(|entry| Seat::load(&entry.path())).collect()
     }
 
     fn seat_dir(&self, agent: &str) -> PathBuf {

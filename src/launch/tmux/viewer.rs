@@ -1,6 +1,5 @@
 //! The program in a pane: shows a job's log, holds it, and leaves when nobody needs it any more.
 
-use std::fs::OpenOptions;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 
@@ -9,14 +8,14 @@ use rustix::event::PollFlags;
 use tmux_interface::WaitFor;
 
 use super::Seat;
-use crate::base::text;
+use crate::base::{fifo, text};
 use crate::launch::job::Job;
 use crate::launch::platform;
 
 pub fn view(seat: &Seat) -> Result<()> {
     // Keys that are pressed in a pane stop neither it nor the agent.
     let mut signals = platform::signal_pipe(&[libc::SIGCHLD, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP])?;
-    let open = |name| platform::open_nonblocking(&seat.dir.join(name), OpenOptions::new().read(true));
+    let open = |name| fifo::reader(&seat.dir.join(name));
     let (mut log, mut wake, mut hold) = (open(Job::LOG)?, open(Job::WAKE)?, open(Seat::HOLD)?);
     let mut screen = io::stdout();
     writeln!(screen, "{}", console::style(text::inert(&seat.title)).bold())?;

@@ -40,8 +40,8 @@ impl Schema {
         read: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Self, String> {
         let schema = structured(path, &read(path).ok_or("it does not exist")?)?;
-        let escaped: String = path.split('/').flat_map(escaped_step).collect();
-        let options = jsonschema::options().with_base_uri(format!("{SCHEME}://{escaped}"));
+
+        let options = jsonschema::options().with_base_uri(format!("{SCHEME}:///{}", text::uri_path(path)));
         let validator = options.with_retriever(Siblings(read)).build(&schema).map_err(|e| e.to_string())?;
         Ok(Self { path: path.to_owned(), validator })
     }
@@ -67,11 +67,6 @@ impl Schema {
         });
         found.collect()
     }
-}
-
-/// One step of a path as part of a URI.
-fn escaped_step(step: &str) -> impl Iterator<Item = String> {
-    std::iter::once("/".to_owned()).chain(step.bytes().map(|byte| format!("%{byte:02X}")))
 }
 
 /// The finding for an entry of `artifacts` that matches no file.

@@ -22,7 +22,7 @@ use crate::pipeline::{Prompt, Task};
 const MOST_LOST: usize = 3;
 /// Once so many workers have given a job back, the last one's failure is its result.
 const MOST_RETURNS: usize = 10;
-const LONGEST_TIMEOUT_SECS: u64 = 6 * 3600;
+const LONGEST_JOB_SECS: u64 = 6 * 3600;
 const LONGEST_REASON_BYTES: usize = 1_000;
 /// The least time between two reports of progress.
 const PROGRESS_PAUSE: Duration = Duration::from_millis(250);
@@ -195,7 +195,7 @@ impl Delivery<'_> {
                 let cause = if error.is::<Refusal>() { Cause::Launch } else { Cause::Lost };
                 return Reply::failed(Failure::new(cause, format!("the job was not started: {error:#}")));
             }
-            None => return Reply::failed(Failure::new(Cause::Cancelled, "cancelled")),
+            None => return Reply::failed(Failure::cancelled()),
         };
         let (agent, start) = (attempt.assignment.task.agent.clone(), Instant::now());
         let report = async {
@@ -248,7 +248,7 @@ impl Delivery<'_> {
                 task,
                 level: order.level,
                 engine: self.bench.engine.clone(),
-                timeout_secs: order.timeout_secs.min(LONGEST_TIMEOUT_SECS),
+                timeout_secs: order.timeout_secs.min(LONGEST_JOB_SECS),
                 patient: order.patient,
             },
             snapshot,

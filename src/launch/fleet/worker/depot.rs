@@ -14,15 +14,14 @@ use anyhow::{Context, Result};
 use tokio::time::Instant;
 
 use crate::base::secrets::Secrets;
-use crate::base::{Refusal, disk, refuse};
+use crate::base::{Refusal, aside, disk, locked, refuse};
 use crate::engine::Budget;
+use crate::launch::fleet::Turns;
 use crate::launch::fleet::link::{KEPT_FOR, Link};
 use crate::launch::fleet::objects::MOST_PACK_BYTES;
 use crate::launch::fleet::wire::{self, Cargo, Code};
-use crate::launch::fleet::{Turns, locked};
 use crate::launch::site::warn;
-use crate::launch::{Placement, Site, SiteOptions, blocking};
-use crate::levels::Usage;
+use crate::launch::{Placement, Site, SiteOptions};
 use crate::project::Home;
 use crate::repo::{self, Snapshot};
 
@@ -54,7 +53,7 @@ impl Depot {
         let (dir, held) = tries.find_map(Result::transpose).context("no directory is free")??;
         let (turns, prefixes, sites) = Default::default();
         let depot = Self { dir, _held: held, turns, prefixes, sites, swept: Mutex::new(Instant::now()) };
-        for name in names(&depot.dir.join("sites")) {
+        for name in disk::names(&depot.dir.join("sites")) {
             depot.open_site(&name, &Secrets::default())?.close().await;
         }
         disk::remove_dir(&depot.dir.join("sites"))?;
@@ -107,7 +106,7 @@ impl Depot {
             };
             let (file, store, parcel) = (link.persist(fetch).await?, store.clone(), code.parcel.clone());
             // The turn goes along, as git works on when this job is cancelled.
-            turn = blocking(move || {
+            turn = aside(move || {
                 repo::receive(&store, &parcel, file)
                     .map_err(|error| Refusal(format!("its code was refused: {error:#}")))?;
                 File::create(receipt)?;
@@ -116,7 +115,7 @@ impl Depot {
             .await?;
         }
         drop(turn);
-        let received = blocking(move || Snapshot::received(&store, &code.parcel, code.omit)).await;
+        let received = aside(move || Snapshot::received(&store, &code.parcel, code.omit)).await;
         received.map_err(|error| Refusal(format!("its code was refused: {error:#}")).into())
     }
 
@@ -141,7 +140,7 @@ impl Depot {
             batch: 0,
             placement: Placement::Background,
             // The dispatcher keeps the budget.
-            budget: Budget::new(None, None, Usage::FREE, None),
+            budget: Budget::unlimited(),
             secrets: secrets.clone(),
         })
     }
@@ -156,25 +155,15 @@ impl Depot {
     }
 }
 
-fn names(dir: &Path) -> Vec<String> {
-    fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect()
-}
-
 /// No job runs as long as a store is kept, so one that is due has no agent in it.
 async fn sweep(code: PathBuf, turns: Arc<Turns<()>>) {
-    for name in names(&code) {
+    for name in disk::names(&code) {
         let (_turn, store) = (turns.take(&name).await, code.join(&name));
         let used = fs::metadata(store.join(USED)).and_then(|file| file.modified());
         if used.map_or(true, |at| at.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
             // Without its receipts, a store that is half removed is filled anew.
             warn(
-                blocking(move || disk::remove_dir(&store.join("received")).and(disk::remove_dir(&store)))
-                    .await,
+                aside(move || disk::remove_dir(&store.join("received")).and(disk::remove_dir(&store))).await,
             );
         }
     }

@@ -17,10 +17,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::link::Link;
-use super::locked;
 use super::wire::{self, Offer, Outage, VERSION, Worker};
 use crate::base::secrets::Secrets;
-use crate::base::{self, Millis, Refusal};
+use crate::base::{self, Millis, Refusal, locked};
 use crate::config::{Engine, FleetConfig};
 use crate::levels::{Availability, Cause, Failure, Health};
 use depot::Depot;
@@ -220,7 +219,7 @@ impl Shop {
         while let Ok(place) = room.clone().acquire_owned().await {
             let taken_out = bench.taken_out.notified();
             if let Some(outage) = bench.outage() {
-                sleep(Duration::from_millis((outage.until_ms - base::now()).max(0).unsigned_abs())).await;
+                sleep(base::until(outage.until_ms)).await;
                 self.changed.notify_one();
                 continue;
             }

@@ -6,12 +6,12 @@ use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::bench::{Bench, GATE, StageRequest, Work};
 use super::sitting::{Conclusion, RunSummary, Sitting};
-use super::{Call, Dispatcher, blocking};
-use crate::base::{disk, now, refuse, stamp, text};
+use super::workbench::{GATE, StageRequest, Work, Workbench};
+use crate::base::{blocking, disk, now, refuse, stamp, text};
 use crate::brief::Dossier;
 use crate::config::{MAX_CONFIG_BYTES, find_name};
+use crate::dispatch::{Call, Dispatcher};
 use crate::findings;
 use crate::pipeline::Stage;
 use crate::pipeline::critique::Finding;
@@ -55,7 +55,7 @@ pub enum GateStep {
 
 impl Dispatcher {
     pub async fn gate_review(self: &Arc<Self>, request: &StageRequest, call: &Call) -> Result<GateReview> {
-        let bench = blocking(|| Bench::load(&self.store, request, GATE))?.for_call(call);
+        let bench = blocking(|| Workbench::load(&self.store, request, GATE))?.for_call(call);
         // The request goes into the journal.
         let redacted =
             request.handover.as_deref().map(|envelope| bench.setup.secrets.redact(&text::clean(envelope)));
@@ -101,7 +101,7 @@ impl Dispatcher {
 
     /// Takes one step, and returns the ledger as it then stands.
     pub fn gate_step(&self, request: &StageRequest, step: &GateStep) -> Result<Ledger> {
-        let bench = Bench::load(&self.store, request, GATE)?;
+        let bench = Workbench::load(&self.store, request, GATE)?;
         let (file, at) = (bench.ledger(&self.store)?, stamp(now()));
         let authorizer = |typed: &str| {
             let root = bench.setup.root();

@@ -7,16 +7,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::bench::{Bench, CRITIQUE, GATE, StageRequest, Work};
-use super::{Call, Dispatcher, Engines, Outlets, Run, blocking, new_run_id, sticky};
+use super::workbench::{CRITIQUE, GATE, StageRequest, Work, Workbench};
 use crate::base::disk::Lock;
-use crate::base::{fingerprint, now};
+use crate::base::{blocking, fingerprint, now};
+use crate::dispatch::{Call, Dispatcher, Engines, Outlets, Run, new_run_id};
 use crate::findings::Verdict;
 use crate::levels::Usage;
 use crate::pipeline::critique::{Finding, check_findings};
 use crate::pipeline::{AgentReport, Argv, Event, Report, Stage, Status, Task};
 use crate::repo::Snapshot;
-use crate::store::{RunFilter, RunRecord, is_storage_trouble};
+use crate::store::{RunFilter, RunRecord};
 
 /// What such a run has fixed, kept in its record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub enum Conclusion {
 
 pub struct Sitting<'a> {
     pub dispatcher: &'a Arc<Dispatcher>,
-    pub bench: &'a Bench,
+    pub bench: &'a Workbench,
     pub run: Run,
     record: RunRecord,
     request: &'a StageRequest,
@@ -86,7 +86,7 @@ impl Dispatcher {
     /// Takes the records in `held`, and ends the runs left there that were about other work.
     pub(super) async fn hold(
         &self,
-        bench: &Bench,
+        bench: &Workbench,
         request: &StageRequest,
         work: &Work<'_>,
         held: String,
@@ -120,7 +120,7 @@ fn is_stage_run(record: &RunRecord) -> bool {
 impl<'a> Sitting<'a> {
     pub async fn open(
         dispatcher: &'a Arc<Dispatcher>,
-        (bench, request): (&'a Bench, &'a StageRequest),
+        (bench, request): (&'a Workbench, &'a StageRequest),
         work: &Work<'_>,
         Holding { interrupted, pin, lock }: Holding,
         stages: &[Stage],
@@ -218,24 +218,12 @@ impl<'a> Sitting<'a> {
     pub async fn close(mut self, conclusion: Result<Conclusion>) -> Result<RunSummary> {
         let conclusion = match conclusion {
             Ok(conclusion) => conclusion,
-            Err(error) if is_storage_trouble(&error) => {
-                return Err(error)
-                    .context("the run is interrupted; once there is room, `assize resume` continues it");
-            }
-            Err(error) => {
-                self.dispatcher.end_early(self.record, Status::Failed, &format!("{error:#}")).await?;
-                return Err(error);
-            }
+            Err(error) => return Err(self.dispatcher.fail(self.record, error).await),
         };
         self.run.close().await?;
         let (Self { dispatcher, bench, run, .. }, mut record) = (&self, self.record.clone());
         let report = &mut record.report;
-        report.warnings.extend(run.panel.weaker_levels(&run.rules));
-        if let Err(error) = blocking(|| {
-            sticky::keep(&dispatcher.store, &bench.setup, bench.role_name, &run.rules, &run.panel)
-        }) {
-            report.warn(format!("{error:#}"));
-        }
+        blocking(|| run.wrap_up(&bench.setup, report));
         let (status, verdict, message) = match conclusion {
             Conclusion::Reached { verdict, line, result } => {
                 report.dir = Some(blocking(|| bench.setup.home().keep_result(&self.held, &run.id, &result))?);
@@ -251,7 +239,7 @@ impl<'a> Sitting<'a> {
         };
         (report.status, report.verdict, report.complete) = (status, verdict, verdict.is_some());
         report.message = Some(message.clone());
-        report.duration_ms = (now() - report.started_at_ms).max(0).unsigned_abs();
+
         run.panel.describe(report);
         let dir = report.dir.as_ref().map(|dir| report.repo.join(dir));
         dispatcher

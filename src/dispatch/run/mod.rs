@@ -1,9 +1,9 @@
-//! Carries out one run's panel: records what it proposes, starts the attempts, and feeds back their ends.
+//! Carries out one run's panel: records what it proposes, and starts the attempts.
+
+mod outcomes;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -12,32 +12,18 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::control::Control;
-use super::slots::{self, Slot, Slots};
-use super::{Call, Dispatcher, Engines, Setup, blocking};
+use self::outcomes::Ended;
 use crate::base::secrets::Secrets;
-use crate::base::{Millis, fingerprint, now, text};
-use crate::engine::{Assignment, Budget, Progress, Reply, http};
+use crate::base::{Millis, blocking, elapsed_ms, fingerprint, now, until};
+use crate::dispatch::control::Control;
+use crate::dispatch::slots::{self, Slot, Slots};
+use crate::dispatch::{Call, Dispatcher, Engines, Setup};
+use crate::engine::{Assignment, Budget, Progress};
 use crate::launch::{Attempt, Site, SiteOptions};
-use crate::levels::{Availability, Cause, Failure, Level};
+use crate::levels::{Availability, Cause, Level};
 use crate::observe::RunSpans;
-use crate::pipeline::{
-    Ask, CachedAnswer, Ending, Event, Finished, Mode, Panel, Proposal, Rules, Stage, Started, Task, World,
-    read_answer,
-};
+use crate::pipeline::{Ask, CachedAnswer, Event, Mode, Panel, Proposal, Rules, Started, Task, World};
 use crate::repo::Snapshot;
-
-const LONGEST_REASON_BYTES: usize = 1_000;
-
-/// An attempt that has ended and is not yet journalled.
-struct Ended {
-    started: Started,
-    reply: Reply,
-    mode: Mode,
-    at: Millis,
-    /// Held until the engine's health knows of the outcome.
-    _slot: Option<Slot>,
-}
 
 pub struct Run {
     pub id: String,
@@ -216,7 +202,7 @@ impl Run {
             return Ok(());
         }
         let wake_at = self.sleepers.iter().map(|(_, at)| *at).min();
-        let pause = Duration::from_millis(wake_at.map_or(0, |at| (at - now()).max(0).unsigned_abs()));
+        let pause = wake_at.map(until).unwrap_or_default();
         tokio::select! {
             biased;
             Some(ended) = self.attempts.join_next() => {
@@ -244,7 +230,7 @@ impl Run {
         let Proposal { events, sleepers } = self.panel.decide(&self.rules, &mut outside);
         let mut taken = outside.taken;
         for (agent, at) in sleepers.iter().filter(|sleeper| !self.sleepers.contains(sleeper)) {
-            let seconds = ((at - now()).max(0) as u64).div_ceil(1000);
+            let seconds = elapsed_ms(now(), *at).div_ceil(1000);
             self.dispatcher.notice(&self.id, format!("{agent} waits {seconds} s for its engine"));
         }
         self.sleepers = sleepers;
@@ -289,120 +275,6 @@ impl Run {
         });
     }
 
-    /// Validates the replies and keeps them: in the cache first, so that no crash can lose one.
-    fn finish(&mut self, all: Vec<Ended>) -> Result<()> {
-        let (mut events, mut answers) = (Vec::new(), Vec::new());
-        let store = &self.dispatcher.store;
-        for Ended { started, reply, mode, at, .. } in &all {
-            let Some(agent) = self.panel.agent(&started.agent) else { continue };
-            let read = reply.answer.clone().and_then(|text| {
-                // A patch has to stay as it is; its secrets are the work tree's own.
-                let text =
-                    if self.tasks[&started.agent].0.writes() { text } else { self.secrets.redact(&text) };
-                read_answer(agent.ask.stage, &text)
-            });
-            let ending = match read {
-                Ok(answer) => {
-                    let Started { level, last_resort, .. } = started.clone();
-                    let cached = CachedAnswer { level, mode: *mode, last_resort, answer: answer.clone() };
-                    // An escalation's answer also stands for the level that was asked for; a last resort's does not.
-                    let asked = Some(&self.rules.starts[&agent.ask.stage].asked).filter(|_| !last_resort);
-                    let levels =
-                        std::iter::once(&started.level).chain(asked.filter(|asked| **asked != started.level));
-                    answers.extend(
-                        levels.map(|level| (self.engines.cache_key(&agent.ask.key, level), cached.clone())),
-                    );
-                    Ending::Answered(answer)
-                }
-                Err(failure) => {
-                    let reason = text::head(
-                        &text::one_line(&self.secrets.redact(&failure.reason)),
-                        LONGEST_REASON_BYTES,
-                    );
-                    Ending::Failed(Failure { reason, ..failure })
-                }
-            };
-            let failure = if let Ending::Failed(failure) = &ending { Some(failure) } else { None };
-            blocking(|| {
-                self.write_log(started, reply, failure)?;
-                // Each worker keeps the health of its own engines.
-                if *mode != Mode::Fleet && (failure.is_some() || self.engines.has_failed(&started.level)) {
-                    store.note_health(self.engines.identity(&started.level), failure)?;
-                }
-                anyhow::Ok(())
-            })?;
-            let (agent, attempt) = (started.agent.clone(), started.attempt);
-            events.push(Event::AttemptFinished(Finished {
-                agent,
-                attempt,
-                mode: *mode,
-                at: *at,
-                usage: reply.usage,
-                ending,
-            }));
-        }
-        if !answers.is_empty() {
-            blocking(|| store.keep_answers(&answers))?;
-        }
-        self.record(&events)?;
-        blocking(|| all.iter().for_each(|ended| self.site.forget(&attempt_id(&ended.started))));
-        Ok(())
-    }
-
-    fn write_log(&self, started: &Started, reply: &Reply, failure: Option<&Failure>) -> Result<()> {
-        let Level { name, engine, model, .. } = &started.level;
-        let ending =
-            failure.map_or("ok".into(), |f| format!("{}: {}", text::name_of(&f.cause.class()), f.reason));
-        let mut log = format!(
-            "{} on {name} ({engine} {}): {ending}\n\n{}\n",
-            started.agent,
-            model.as_deref().unwrap_or("default model"),
-            reply.log.trim_end()
-        );
-        if let (Some(_), Ok(answer)) = (failure, &reply.answer)
-            && !log.contains(answer.trim())
-        {
-            log += &format!("\nThe answer:\n{}\n", text::tail(answer, 256 << 10));
-        }
-        let path = self.dispatcher.log_path(&self.id, &started.agent, started.attempt);
-        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        Ok(std::fs::write(path, self.secrets.redact(&log))?)
-    }
-
-    /// Warnings for the inspectors that filled a list which their engine's short replies had bounded.
-    pub fn crowded_answers(&self) -> impl Iterator<Item = String> {
-        self.panel.agents().filter(|agent| agent.ask.stage == Stage::Inspectors).filter_map(|agent| {
-            let (task, _) = self.tasks.get(&agent.ask.agent)?;
-            let engine = self.engines.engine(&agent.current().last()?.started.level);
-            let most = http::most_issues(&engine, task.schema.as_deref()?)?;
-            (agent.answer()?["issues"].as_array()?.len() as u64 == most).then(|| {
-                format!(
-                    "{} may have had more to report: its engine's max_output_tokens leaves room for {}",
-                    task.agent,
-                    text::count(most as usize, "finding")
-                )
-            })
-        })
-    }
-
-    /// If a reviewer edited the checkout that its siblings read, says so and has the cache forget their answers.
-    pub async fn disown_if_meddled(&self, snapshot: &Snapshot) -> Result<Option<String>> {
-        let edited = self.site.meddled_files(snapshot).await;
-        let Some(first) = edited.first() else { return Ok(None) };
-        let inspectors = self.panel.agents().filter(|agent| agent.ask.stage == Stage::Inspectors);
-        let keys = inspectors.flat_map(|agent| {
-            let levels = agent.current().iter().map(|attempt| &attempt.started.level);
-            levels
-                .chain([&self.rules.starts[&Stage::Inspectors].asked])
-                .map(|level| self.engines.cache_key(&agent.ask.key, level))
-        });
-        blocking(|| self.dispatcher.store.forget_answers(keys))?;
-        let files = text::count(edited.len(), "file");
-        Ok(Some(format!(
-            "a reviewer edited {files} of the shared checkout, such as {first}; others may have read the edit"
-        )))
-    }
-
     /// Waits for the attempts that a cancellation is stopping, and frees all that the run took.
     pub async fn close(&mut self) -> Result<()> {
         let mut all = Vec::new();
@@ -417,11 +289,4 @@ impl Run {
 
 pub fn attempt_id(started: &Started) -> String {
     format!("{}.{}", started.agent, started.attempt)
-}
-
-impl Dispatcher {
-    /// Where the log of an attempt is kept once it has ended.
-    pub fn log_path(&self, run: &str, agent: &str, attempt: usize) -> PathBuf {
-        self.store.run_dir(run).join("logs").join(format!("{agent}-attempt-{attempt}.log"))
-    }
 }

@@ -1,16 +1,16 @@
 //! A pipeline file with its repository, and a pinned view of one unit's work.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::trust::{PIPELINE, check_files};
-use super::{Call, RunOptions, Setup, SnapshotCode};
 use crate::base::{disk, fingerprint, refuse};
 use crate::brief::StageBrief;
 use crate::config::{MAX_CONFIG_BYTES, Pipeline, Unit};
+use crate::dispatch::trust::{PIPELINE, check_files};
+use crate::dispatch::{Call, RunOptions, Setup, SnapshotCode};
 use crate::findings::Code;
 use crate::pipeline::critique::Finding;
 use crate::pipeline::critique::schema::{self, Schema};
@@ -37,7 +37,7 @@ pub struct StageRequest {
     pub options: RunOptions,
 }
 
-pub struct Bench {
+pub struct Workbench {
     pub setup: Setup,
     pub role_name: &'static str,
     pub role: Role,
@@ -57,7 +57,7 @@ pub struct Work<'a> {
     absent: Vec<String>,
 }
 
-impl Bench {
+impl Workbench {
     pub fn load(store: &Store, request: &StageRequest, role_name: &'static str) -> Result<Self> {
         let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?;
         let (shown, text) = match &request.pipeline {
@@ -117,7 +117,7 @@ impl Bench {
                 .chain(
                     check_files(self.setup.root(), &self.pipeline, unit).into_iter().map(|(path, _)| path),
                 );
-        let carry: Vec<_> = named.filter(|path| is_inside(path)).collect();
+        let carry: Vec<_> = named.filter(|path| disk::is_plain(path)).collect();
         let snapshot = self.setup.capture(store, &Range::Rev("HEAD".into()), &carry)?;
         Work::of(unit, snapshot)
     }
@@ -156,10 +156,6 @@ impl Bench {
         }
         Ok(found)
     }
-}
-
-fn is_inside(path: &str) -> bool {
-    !path.is_empty() && Path::new(path).components().all(|step| matches!(step, Component::Normal(_)))
 }
 
 impl<'a> Work<'a> {

@@ -1,36 +1,19 @@
-//! Ends runs early, and removes what old ones left.
+//! Ends runs that have no verdict: cancelled, failed or given up.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde::Serialize;
 
 use super::prepare::Pin;
-use super::{Dispatcher, blocking, control, review};
+use super::{Dispatcher, control};
 use crate::base::secrets::Secrets;
-use crate::base::{Millis, Refusal, disk, now, refuse};
+use crate::base::{Refusal, disk, elapsed_ms, now, refuse};
 use crate::engine::Budget;
 use crate::launch::{Placement, Site, SiteOptions};
 use crate::levels::{Cause, Failure, Usage};
 use crate::pipeline::{Ending, Event, Finished, Report, Status};
-use crate::project::Home;
-use crate::repo::{self, Snapshot};
-use crate::store::{RunFilter, RunRecord};
-
-#[derive(Debug, Default, Serialize)]
-pub struct Collected {
-    /// Interrupted runs that were given up.
-    pub abandoned: usize,
-    /// Runs whose logs were removed.
-    pub logs: usize,
-    pub answers: usize,
-    /// Repositories that no longer exist, whose snapshots and checkouts were removed.
-    pub repositories: usize,
-    /// Runs whose artifacts the storage still lacks.
-    pub pending_uploads: usize,
-}
+use crate::project::{Home, Scope};
+use crate::store::{RunRecord, is_storage_trouble};
 
 impl Dispatcher {
     /// Whether some process is carrying the run out.
@@ -55,7 +38,7 @@ impl Dispatcher {
         match (record.report.status, Pin::of(&record)) {
             (status, _) if was_live && !status.is_underway() => Ok(()),
             (Status::Running, Some(pin)) => {
-                let lock = review::lock(&Home::of(&record.report.repo).scope(&record.report.review_type))?;
+                let lock = Scope::of(&record.report).hold()?;
                 match pin.concluded {
                     true => super::Batch::new(self, record, lock)?.finish().await,
                     false => self.abandon(record, "cancelled").await,
@@ -67,6 +50,15 @@ impl Dispatcher {
             }
             _ => refuse!("the run {run} has already ended"),
         }
+    }
+
+    /// Ends a run that an error has stopped, and returns the error. Only a lack of room leaves it to be
+    /// continued: its agents work on, and their results wait for it.
+    pub(super) async fn fail(&self, record: RunRecord, error: anyhow::Error) -> anyhow::Error {
+        if is_storage_trouble(&error) {
+            return error.context("the run is interrupted; once there is room, `assize resume` continues it");
+        }
+        self.end_early(record, Status::Failed, &format!("{error:#}")).await.err().unwrap_or(error)
     }
 
     pub(super) async fn abandon(&self, record: RunRecord, reason: &str) -> Result<()> {
@@ -100,88 +92,26 @@ impl Dispatcher {
 
         let report = &mut record.report;
         if report.batch.is_some() && report.repo.exists() {
-            disk::remove_dir(&Home::of(&report.repo).scope(&report.review_type).dir(None)?)?;
+            disk::remove_dir(&Scope::of(report).dir(None)?)?;
         }
         (report.status, report.message, report.batch, report.dir) =
             (status, Some(reason.to_owned()), None, None);
-        report.duration_ms = (now() - report.started_at_ms).max(0).unsigned_abs();
+        report.duration_ms = elapsed_ms(report.started_at_ms, now());
         panel.describe(report);
         let outlets = self.outlets(&record);
         self.finalize(&mut record, None, &outlets, events).await
     }
 
     /// The agents, panes and checkouts of a run that has no dispatcher.
-    fn site_of(&self, report: &Report) -> Result<Site> {
+    pub(super) fn site_of(&self, report: &Report) -> Result<Site> {
         Site::new(SiteOptions {
             run: report.run.clone(),
             dir: self.store.run_dir(&report.run),
             home: Home::of(&report.repo),
             batch: report.batch.unwrap_or(0),
             placement: Placement::Background,
-            budget: Budget::new(None, None, Usage::FREE, None),
+            budget: Budget::unlimited(),
             secrets: Secrets::default(),
-        })
-    }
-
-    /// Removes the logs, cached answers and snapshots of runs that began before `time`.
-    ///
-    /// The journal and the batches stay, and so does all that a held or recent run needs.
-    pub async fn collect_garbage(self: &Arc<Self>, time: Millis) -> Result<Collected> {
-        let mut collected = Collected::default();
-        for record in
-            self.store.runs(&RunFilter { statuses: &[Status::Running], ..RunFilter::default() }, u32::MAX)?
-        {
-            let Report { run, repo, started_at_ms, .. } = &record.report;
-            if !repo.exists() && !self.is_live(run) {
-                self.abandon(record, "its repository is gone").await?;
-                collected.abandoned += 1;
-            } else if *started_at_ms < time && !self.is_live(run) {
-                collected.abandoned += usize::from(self.cancel(run).await.is_ok());
-            }
-        }
-
-        self.make_up_uploads().await?;
-        collected.pending_uploads = self.store.pending_uploads()?.len();
-
-        let (mut kept, mut scopes): (HashMap<PathBuf, Vec<Snapshot>>, HashSet<_>) = Default::default();
-        let mut old = Vec::new();
-        self.store.walk(&RunFilter::default(), |record| {
-            let (pin, report) = (Pin::of(&record), record.report);
-            let is_needed = report.started_at_ms >= time
-                || report.status.is_underway()
-                || report.status == Status::AwaitingDecisions;
-            // `fix` and `--since-last` work on a scope's latest batch, however old it is.
-            let is_latest =
-                report.batch.is_some() && scopes.insert((report.repo.clone(), report.review_type.clone()));
-            let snapshots = kept.entry(report.repo.clone()).or_default();
-            snapshots.extend(
-                pin.filter(|_| is_needed || is_latest)
-                    .into_iter()
-                    .flat_map(|p| [Some(p.snapshot), p.fixed])
-                    .flatten(),
-            );
-            if !is_needed && self.store.run_dir(&report.run).exists() && !self.is_live(&report.run) {
-                old.push(report);
-            }
-            true
-        })?;
-        for report in old {
-            self.site_of(&report)?.close().await;
-            disk::remove_dir(&self.store.run_dir(&report.run))?;
-            collected.logs += 1;
-        }
-        blocking(|| {
-            for (root, snapshots) in kept {
-                let dir = self.store.repo_dir(&root);
-                if dir.exists() && root.exists() {
-                    repo::prune(&dir, &snapshots)?;
-                } else if dir.exists() {
-                    disk::remove_dir(&dir)?;
-                    collected.repositories += 1;
-                }
-            }
-            collected.answers = self.store.drop_answers_before(time)?;
-            Ok(collected)
         })
     }
 }

@@ -6,12 +6,12 @@ use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::bench::{Bench, CRITIQUE, StageRequest, Work};
-use super::patch::Patch;
 use super::sitting::{Conclusion, RunSummary, Sitting};
-use super::{Call, Dispatcher, blocking};
-use crate::base::{fingerprint, refuse, text};
+use super::workbench::{CRITIQUE, StageRequest, Work, Workbench};
+use crate::base::{blocking, fingerprint, refuse, text};
 use crate::config::Unit;
+use crate::dispatch::patch::Patch;
+use crate::dispatch::{Call, Dispatcher};
 use crate::findings::{Code, Verdict};
 use crate::pipeline::Stage;
 use crate::pipeline::critique::{Answer, Assessment, Decision, MOST_REVISIONS, Round, Standard, logs};
@@ -46,7 +46,7 @@ struct Critic<'a> {
 
 impl Dispatcher {
     pub async fn critique(self: &Arc<Self>, request: &StageRequest, call: &Call) -> Result<Critique> {
-        let bench = blocking(|| Bench::load(&self.store, request, CRITIQUE))?.for_call(call);
+        let bench = blocking(|| Workbench::load(&self.store, request, CRITIQUE))?.for_call(call);
         let unit = bench.pipeline.unit(&request.stage)?;
         if unit.artifacts.is_empty() {
             refuse!("{} has nothing to critique; give it `artifacts` in the pipeline file", unit.name);
@@ -81,7 +81,7 @@ impl Dispatcher {
     }
 }
 
-fn trusted_work<'a>(bench: &Bench, store: &Store, unit: &'a Unit) -> Result<Work<'a>> {
+fn trusted_work<'a>(bench: &Workbench, store: &Store, unit: &'a Unit) -> Result<Work<'a>> {
     bench.require_trust(store, unit)?;
     bench.work(store, unit)
 }
@@ -201,10 +201,7 @@ impl Critic<'_> {
         let bench = self.sitting.bench;
         let applied = patch.apply(&self.sitting.run, &bench.setup, &bench.role).await?;
         if applied.is_ok() {
-            let files = &mut self.sitting.report().fixed_files;
-            files.extend(patch.files);
-            files.sort();
-            files.dedup();
+            self.sitting.report().note_fixed(&patch.files);
         }
         Ok(applied)
     }

@@ -1,0 +1,96 @@
+//! On a terminal: asks for decisions, and takes a held batch on to its fixes and the archive.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::lead::{fixed, standing, user};
+use super::output::{print, say};
+use crate::base::text;
+use crate::dispatch::{Batch, Call, Dispatcher};
+use crate::findings::Choice;
+use crate::pipeline::Report;
+use crate::report::{progress, terminal};
+
+/// Takes a held batch through decisions, fixes and the archive. Returns nothing if the user broke off.
+pub async fn attend(dispatcher: &Arc<Dispatcher>, run: &str, call: &Call) -> Result<Option<Report>> {
+    let mut batch = dispatcher.batch(run)?;
+    if batch.report().docket.issues.is_empty() {
+        batch.finish().await?;
+        print(&terminal::verdict(batch.report()))?;
+        return Ok(Some(batch.report().clone()));
+    }
+    print(&terminal::verdict(&Report {
+        dir: None,
+        status: crate::pipeline::Status::Completed,
+        ..batch.report().clone()
+    }))?;
+    if ask(&mut batch, call).await? {
+        // With no fixer to be had the decisions still count, and the issues stay open.
+        match progress::during(dispatcher.subscribe(), batch.fix(None, call)).await {
+            Ok(fixes) if fixes.total == 0 => {}
+            Ok(fixes) => print(&fixed(&fixes))?,
+            Err(error) => say(&text::inert(&format!("nothing was fixed: {error:#}"))),
+        }
+    }
+    if call.cancel.is_cancelled() {
+        say(&format!("\nB{} is held; `assize resume` goes on with it.", batch.number()));
+        return Ok(None);
+    }
+    batch.finish().await?;
+    print(&format!("\n{}", standing(batch.report())))?;
+    Ok(Some(batch.report().clone()))
+}
+
+/// Asks about each issue that needs a decision. Returns false if the user broke off.
+pub async fn ask(batch: &mut Batch, call: &Call) -> Result<bool> {
+    let undecided: Vec<_> =
+        batch.report().docket.issues.iter().filter(|issue| issue.needs_decision()).cloned().collect();
+    for (number, issue) in (1..).zip(&undecided) {
+        let id = &issue.finding.id;
+        print(&format!("\nDecision {number} of {}\n\n{}", undecided.len(), terminal::issue(issue)))?;
+        let choice = loop {
+            let Some(typed) =
+                read_line(&format!("{id}: [a]pprove, [r]eject, [d]efer, or Enter to leave it open? "), call)
+                    .await
+            else {
+                return Ok(false);
+            };
+            match typed.parse() {
+                _ if typed.is_empty() => break None,
+                Ok(Choice::Withdraw) | Err(_) => {}
+                Ok(choice) => break Some(choice),
+            }
+        };
+        let Some(choice) = choice else { continue };
+        let question = match choice {
+            Choice::Approve if issue.options.is_empty() => None,
+            Choice::Approve => Some("Which option, or anything else for the fixer (optional)? "),
+            _ => Some("Why (optional)? "),
+        };
+        let reason = match question {
+            Some(question) => read_line(question, call).await,
+            None => Some(String::new()),
+        };
+        let Some(reason) = reason else { return Ok(false) };
+        batch.decide(&[(id.clone(), choice)], &reason, &user()).await?;
+    }
+    Ok(true)
+}
+
+/// A line from the terminal, or nothing after Ctrl-C or Ctrl-D.
+async fn read_line(question: &str, call: &Call) -> Option<String> {
+    let mut stdout = std::io::stdout();
+    write!(stdout, "{}", console::style(question).bold()).and_then(|()| stdout.flush()).ok()?;
+    let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
+    let line = call.cancel.run_until_cancelled(read).await.and_then(Result::ok).flatten();
+    if line.is_none() {
+        call.cancel.cancel();
+    }
+    line.map(|line| line.trim().to_owned())
+}
+
+pub fn is_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
+}

@@ -1,0 +1,149 @@
+//! `status`: the runs that have not ended, the daemon and the fleet.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::output::{print_either, table, warn};
+use super::{App, Exit};
+use crate::base::{now, stamp, text};
+use crate::daemon::{Client, Standing};
+use crate::dispatch::{Dispatcher, RunOptions, Setup};
+use crate::launch::fleet::{Census, Offer, Worker};
+use crate::pipeline::{AgentStatus, Outcome, Report, Status};
+use crate::repo::Repo;
+use crate::store::{RunFilter, Store};
+
+#[derive(Serialize)]
+struct Overview {
+    runs: Vec<OpenRun>,
+    /// Null where none is running.
+    daemon: Option<Standing>,
+    /// Null without a fleet.
+    workers: Option<Vec<Worker>>,
+}
+
+#[derive(Serialize)]
+struct OpenRun {
+    #[serde(flatten)]
+    report: Report,
+    /// It is marked as running, and no process carries it out.
+    interrupted: bool,
+}
+
+pub async fn status(app: &App, all: bool, json: bool) -> Result<Exit> {
+    let dispatcher = Dispatcher::open()?;
+    let repo = app.narrowed(all);
+
+    let mut runs = Vec::new();
+    for record in dispatcher.store.runs(
+        &RunFilter { repo: repo.as_deref(), statuses: &Status::OPEN, ..RunFilter::default() },
+        u32::MAX,
+    )? {
+        let interrupted = record.report.status == Status::Running && !dispatcher.is_live(&record.report.run);
+        runs.push(OpenRun { report: dispatcher.report(record)?, interrupted });
+    }
+    let daemon = daemon_standing(&dispatcher.store).await;
+
+    let workers = live_workers(app, &dispatcher).await;
+    print_either(json, &Overview { runs, daemon, workers }, |Overview { runs, daemon, workers }| {
+        let runs: String = if runs.is_empty() {
+            "No run is under way.\n".into()
+        } else {
+            runs.iter().map(describe).collect()
+        };
+        runs + &daemon.as_ref().map(describe_daemon).unwrap_or_default() + &describe_workers(workers)
+    })?;
+    Ok(Exit::Fine)
+}
+
+fn describe(OpenRun { report, interrupted }: &OpenRun) -> String {
+    let state = match report.status {
+        _ if *interrupted => "interrupted; `assize resume` continues it".into(),
+        Status::AwaitingDecisions => "held for `assize decide`, `fix` and `finish`".into(),
+        status => text::name_of(&status),
+    };
+    let batch = report.batch.map(|batch| format!(" B{batch}")).unwrap_or_default();
+    let repo = text::inert(&report.repo.to_string_lossy());
+    let agents = report.agents.iter().filter(|_| report.status == Status::Running).map(|agent| {
+        let (state, place) = match agent.attempts.last() {
+            Some(last) if last.outcome == Outcome::Running => (
+                format!("running for {} s", (now() - last.started_at_ms) / 1000),
+                format!("{} {}", last.level, last.engine),
+            ),
+            _ if agent.status == AgentStatus::Running => ("waiting".into(), String::new()),
+            last => (
+                text::name_of(&agent.status).replace('_', " "),
+                last.map(|l| format!("{} {}", l.level, l.engine)).unwrap_or_default(),
+            ),
+        };
+        vec![String::new(), agent.name.clone(), place, state]
+    });
+    format!(
+        "{} {}{batch} in {repo}, since {}: {state}\n{}",
+        report.run,
+        report.role,
+        stamp(report.started_at_ms),
+        table(agents)
+    )
+}
+
+/// How the daemon stands, if one is running and says so.
+async fn daemon_standing(store: &Store) -> Option<Standing> {
+    let ask = async || match Client::connect(&store.dir)? {
+        Some(client) => client.standing().await.map(Some),
+        None => Ok(None),
+    };
+    ask().await.inspect_err(|error| warn(&format!("{error:#}"))).ok().flatten()
+}
+
+fn describe_daemon(standing: &Standing) -> String {
+    let Standing { pid, url, queued, started_at_ms, .. } = standing;
+    let state = if standing.draining { "draining" } else { "running" };
+    let place = url.as_ref().map(|url| format!(" on {url}")).unwrap_or_default();
+    let used = standing.used_today.map(|used| {
+        format!("; {} tokens and ${:.2} used today", used.tokens(), used.cost_usd.unwrap_or(0.0))
+    });
+    let schedules = standing.schedules.iter().map(|schedule| {
+        let next = schedule.next_at_ms.map(|at| format!("next {}", stamp(at)));
+        let last = schedule.last.as_ref().map(|last| {
+            let detail = last.message.as_ref().or(last.run.as_ref()).map_or("", String::as_str);
+            format!("last {}: {} {detail}", stamp(last.at_ms), text::name_of(&last.outcome))
+        });
+        let repo = schedule.repo.display().to_string();
+        vec![String::new(), schedule.name.clone(), repo, next.unwrap_or_default(), last.unwrap_or_default()]
+    });
+    format!(
+        "The daemon (pid {pid}) is {state}{place}, since {}: {queued} queued{}\n{}",
+        stamp(*started_at_ms),
+        used.unwrap_or_default(),
+        table(schedules)
+    )
+}
+
+/// The workers of the fleet that this directory's settings name. What is wrong goes to stderr.
+async fn live_workers(app: &App, dispatcher: &Dispatcher) -> Option<Vec<Worker>> {
+    let repo = app.repo().unwrap_or_else(|_| Repo { root: dispatcher.store.dir.clone() });
+    // Runs can be listed and stopped whatever state the settings are in.
+    let setup = Setup::load(&dispatcher.store, repo, &RunOptions::default()).ok()?;
+    let Census { workers, warnings } = Census::take(setup.settings.config.fleet.as_ref()).await;
+    warnings.iter().for_each(|warning| warn(warning));
+    workers
+}
+
+/// A paragraph with a line for each engine of each worker.
+pub fn describe_workers(workers: &Option<Vec<Worker>>) -> String {
+    let Some(workers) = workers else { return String::new() };
+    let row = |worker: &Worker, offer: &Offer| {
+        let state = match &offer.outage {
+            _ if worker.mismatch().is_some() => format!("speaks version {}", worker.version),
+            _ if worker.draining => "draining".into(),
+            Some(outage) => format!("out until {}: {}", stamp(outage.until_ms), outage.reason),
+            None => "ready".into(),
+        };
+        let load = format!("{} of {} running", offer.running, offer.capacity);
+        vec![String::new(), worker.name.clone(), worker.labels.join(" "), offer.name.clone(), load, state]
+    };
+    let rows =
+        table(workers.iter().flat_map(|worker| worker.engines.iter().map(move |offer| row(worker, offer))));
+    format!("\nThe fleet has {}.\n{rows}", text::count(workers.len(), "worker"))
+}

@@ -1,0 +1,123 @@
+//! The route that queues a review.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::route::{Ask, Nothing};
+use crate::base::{disk, refuse};
+use crate::dispatch::{Request, RunOptions};
+use crate::levels::Pick;
+use crate::pipeline::{LONGEST_TIMEOUT_SECS, Stage};
+
+pub const KEY_HEADER: &str = "Idempotency-Key";
+
+const LONGEST_KEY: usize = 255;
+
+/// A review. The fields mean what the flags of `assize review` do.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRun {
+    /// An absolute path on the daemon's machine.
+    repo: PathBuf,
+    /// By default `review`.
+    role: Option<String>,
+    base: Option<String>,
+    hold: Option<bool>,
+    /// Relative to the top of the repository.
+    #[serde(default)]
+    paths: Vec<String>,
+    since_last: Option<bool>,
+    fresh: Option<bool>,
+    policy_from: Option<String>,
+    /// Seconds for one attempt.
+    #[schemars(range(min = 1, max = LONGEST_TIMEOUT_SECS))]
+    timeout: Option<u64>,
+    max_tokens: Option<u64>,
+    #[schemars(range(min = 0))]
+    max_cost: Option<f64>,
+    /// Where each stage starts.
+    #[serde(default)]
+    stages: BTreeMap<Stage, Pick>,
+}
+
+impl From<Request> for NewRun {
+    fn from(Request { repo, role, paths, base, hold, since_last, options, .. }: Request) -> Self {
+        let RunOptions {
+            policy_from, fresh, timeout_secs: timeout, picks: stages, max_tokens, max_cost, ..
+        } = options;
+        let (role, hold, since_last, fresh) = (Some(role), Some(hold), Some(since_last), Some(fresh));
+        Self {
+            repo,
+            role,
+            base,
+            hold,
+            paths,
+            since_last,
+            fresh,
+            policy_from,
+            timeout,
+            max_tokens,
+            max_cost,
+            stages,
+        }
+    }
+}
+
+impl NewRun {
+    fn into_request(mut self) -> Result<Request> {
+        // These become arguments of git and of agents' programs.
+        let picked = self.stages.values().flat_map(|pick| [&pick.engine, &pick.model, &pick.effort]);
+        for value in picked.chain([&self.base, &self.policy_from]).flatten() {
+            if value.is_empty() || value.starts_with('-') || value.contains(char::is_control) {
+                refuse!("{value:?} is empty, starts with a dash or holds a control character");
+            }
+        }
+
+        if let Some(path) = self.paths.iter().find(|path| !disk::is_plain(path)) {
+            refuse!("the path {path:?} must be relative to the top of the repository, without . or ..");
+        }
+        if self.timeout.is_some_and(|seconds| !(1..=LONGEST_TIMEOUT_SECS).contains(&seconds)) {
+            refuse!("timeout must be 1 to {LONGEST_TIMEOUT_SECS} seconds");
+        }
+        if self.max_cost.is_some_and(|cost| cost < 0.0) {
+            refuse!("max_cost must be 0 or more");
+        }
+        self.paths.sort();
+        self.stages.retain(|_, pick| !pick.is_empty());
+        Ok(Request {
+            repo: self.repo,
+            role: self.role.as_deref().unwrap_or("review").trim().to_lowercase(),
+            paths: self.paths,
+            base: self.base,
+            hold: self.hold.unwrap_or_default(),
+            since_last: self.since_last.unwrap_or_default(),
+            options: RunOptions {
+                policy_from: self.policy_from,
+                fresh: self.fresh.unwrap_or_default(),
+                timeout_secs: self.timeout,
+                picks: self.stages,
+                max_tokens: self.max_tokens,
+                max_cost: self.max_cost,
+                ..RunOptions::default()
+            },
+            ..Request::default()
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Accepted {
+    pub run: String,
+}
+
+pub async fn submit(ask: Ask<Nothing, NewRun>) -> Result<Accepted> {
+    let key = ask.headers.get(KEY_HEADER).map(|key| key.to_str().unwrap_or_default());
+    if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
+        refuse!("an {KEY_HEADER} has 1 to {LONGEST_KEY} characters of ASCII");
+    }
+    Ok(Accepted { run: ask.daemon.submit(ask.body.into_request()?, key)? })
+}

@@ -1,0 +1,56 @@
+//! A snapshot as the pure core reads it.
+
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use crate::base::locked;
+use crate::brief::Brief;
+use crate::findings::{Checker, Code};
+use crate::repo::Snapshot;
+
+pub struct SnapshotCode {
+    pub snapshot: Snapshot,
+    /// A file that could not be read must not pass for one that does not exist.
+    error: Mutex<Option<anyhow::Error>>,
+}
+
+impl SnapshotCode {
+    pub fn new(snapshot: Snapshot) -> Self {
+        Self { snapshot, error: Mutex::default() }
+    }
+
+    pub fn checker(&self, brief: &Brief) -> Checker<'_> {
+        Checker::new(self, brief.plan.files())
+    }
+
+    /// The first error of the reads so far.
+    pub fn check(&self) -> Result<()> {
+        locked(&self.error).take().map_or(Ok(()), Err)
+    }
+
+    fn noting<T: Default>(&self, read: Result<T>) -> T {
+        read.unwrap_or_else(|error| {
+            locked(&self.error).get_or_insert(error);
+            T::default()
+        })
+    }
+
+    fn text(&self, read: Result<Option<Vec<u8>>>) -> Option<String> {
+        self.noting(read).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+impl Code for SnapshotCode {
+    fn read(&self, path: &str) -> Option<String> {
+        self.text(self.snapshot.read(path))
+    }
+
+    fn read_base(&self, path: &str) -> Option<String> {
+        self.text(self.snapshot.read_base(path))
+    }
+
+    fn is_dir(&self, path: &str) -> bool {
+        !self.noting(self.snapshot.list(path)).is_empty()
+    }
+}
