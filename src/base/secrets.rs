@@ -1,5 +1,7 @@
 //! Keeps the values of keys out of prompts, logs and archives.
 
+use serde_json::Value;
+
 /// Shorter values are placeholders such as `none`; hiding them would garble ordinary text.
 const SHORTEST: usize = 8;
 
@@ -8,6 +10,22 @@ const SUFFIXES: [&str; 6] = ["API_KEY", "ACCESS_KEY", "_TOKEN", "_SECRET", "_PAS
 /// A development password such as `postgres` is also a word of the code under review.
 fn is_word(value: &str) -> bool {
     value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
+/// The forms in which a secret turns up: whole, line by line as a diff or a tool shows it, and quoted as in JSON or YAML.
+fn spellings(secret: &str) -> Vec<String> {
+    let unfolded = secret.replace("\\n", "\n");
+    // The armour of a PEM block is no secret, and tells a reviewer that a key stands there.
+    let lines = unfolded.lines().map(str::trim).filter(|line| !line.starts_with("-----"));
+    let escaped = |text: &str| {
+        let quoted = Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    [secret]
+        .into_iter()
+        .chain(lines)
+        .flat_map(|text| [text.to_owned(), escaped(text), text.replace('\'', "''")])
+        .collect()
 }
 
 /// The secret values that this process knows.
@@ -34,10 +52,15 @@ impl Secrets {
     }
 
     pub fn with(mut self, values: impl IntoIterator<Item = String>) -> Self {
-        let values = values.into_iter().map(|value| value.trim().to_owned());
-        self.0.extend(values.filter(|value| value.len() >= SHORTEST));
+        self.0.extend(
+            values
+                .into_iter()
+                .flat_map(|value| spellings(value.trim()))
+                .filter(|value| value.len() >= SHORTEST),
+        );
         // Longest first, so that a secret which contains another goes whole.
-        self.0.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        self.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.0.dedup();
         self
     }
 
@@ -53,6 +76,16 @@ impl Secrets {
             }
         }
         text
+    }
+
+    /// Redacts each text of a parsed document, however the document had quoted it.
+    pub fn redact_within(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_within(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.redact_within(item)),
+            _ => {}
+        }
     }
 }
 

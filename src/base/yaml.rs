@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use super::Refusal;
 
 /// Parses one document. The error gives the line and column.
-pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str_with_options(text, options())
+        .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
 }
 
 /// [`parse`] for a file that a user keeps: the error names it.

@@ -7,8 +7,9 @@ use super::Exit;
 use super::output::{print_either, say, table};
 use crate::base::{now, text};
 use crate::dispatch::{Call, Dispatcher, Prepared, Request};
+use crate::engine::Budget;
 use crate::levels::{Level, Usage};
-use crate::pipeline::review::Review;
+use crate::pipeline::review::{Review, STAGES};
 use crate::pipeline::{Coverage, Panel, Stage};
 
 /// What an answer is taken to hold. Real ones in sync-sdd's batches have 3 to 16 KB.
@@ -81,6 +82,9 @@ pub async fn dry_run(dispatcher: &Dispatcher, request: &Request, json: bool) -> 
 
     let mut warnings = report.warnings.clone();
     warnings.extend(engines.require_one(rules, now()).err().map(|error| error.to_string()));
+    let budget = Budget::new(None, request.options.max_cost, Usage::FREE, None);
+    let unpriced = |level: Level| budget.require_price_of(&engines.engine(&level), &level).err();
+    warnings.extend(STAGES.into_iter().filter_map(level_of).find_map(unpriced).map(|failure| failure.reason));
     let forecast = Forecast {
         role: request.role.clone(),
         base: report.base.clone(),
@@ -115,13 +119,17 @@ fn describe(forecast: &Forecast, no_changes: &str, most_dynamic: usize) -> Strin
             if agent.cached { "cached".into() } else { format!("about {} tokens", agent.prompt_tokens) };
         vec![agent.name.clone(), place, size]
     }));
+    let dynamic = match most_dynamic {
+        0 => String::new(),
+        most => format!(" up to {} and", text::count(most, "dynamic inspector")),
+    };
     let (least, most) = (&forecast.estimate, &forecast.estimate_with_all_agents);
     let cost = match least.cost_usd.zip(most.cost_usd) {
         Some((least, most)) => format!("${least:.2} to ${most:.2}"),
         None => "cost unknown (give the levels a `price`)".into(),
     };
     format!(
-        "{files}\n{agents}then up to {most_dynamic} dynamic inspectors and, if there are findings, the auditor\n\n\
+        "{files}\n{agents}then{dynamic}, if there are findings, the auditor\n\n\
          Estimate: {} to {} tokens, {cost}. Files that agents read add to it.{warnings}",
         least.tokens(),
         most.tokens()

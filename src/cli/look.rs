@@ -17,7 +17,10 @@ use crate::store::{RunFilter, RunRecord};
 
 fn find(app: &App, which: &Which) -> Result<Report> {
     let (repo, dispatcher) = app.open()?;
-    dispatcher.report(find_record(&dispatcher, &repo.root, which)?)
+    match which.batch {
+        Some(_) => dispatcher.report(find_record(&dispatcher, &repo.root, which)?),
+        None => dispatcher.latest_report(&repo.root, which.role.as_deref()),
+    }
 }
 
 pub fn find_record(dispatcher: &Dispatcher, repo: &Path, which: &Which) -> Result<RunRecord> {

@@ -36,6 +36,9 @@ use crate::findings::Verdict;
 use crate::pipeline::{Report, Status};
 use crate::repo::Repo;
 
+/// The threads that run async tasks. They only pass messages, so more cores would not help.
+const WORKERS: usize = 2;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Exit {
     Fine = 0,
@@ -134,7 +137,11 @@ fn run(cli: Cli, cancel: CancellationToken) -> Result<Exit> {
     let dir =
         dir.canonicalize().map_err(|error| Refusal(format!("cannot enter {}: {error}", dir.display())))?;
     crate::observe::init(matches!(cli.command, Command::Daemon(_) | Command::Worker(_)));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if matches!(cli.command, Command::Daemon(_)) {
+        crate::daemon::shrink_when_idle(&mut runtime, WORKERS);
+    }
+    let runtime = runtime.worker_threads(WORKERS).enable_all().build()?;
     let exit = runtime.block_on(perform(&App { dir, cancel }, cli.command));
     runtime.block_on(crate::observe::flush());
     // A read of the terminal may still be waiting.

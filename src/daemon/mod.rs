@@ -5,6 +5,7 @@ mod api;
 mod client;
 mod dashboard;
 mod feed;
+mod idle;
 mod plan;
 mod queue;
 mod schedule;
@@ -23,6 +24,7 @@ use tokio_util::task::TaskTracker;
 
 pub use api::Standing;
 pub use client::Client;
+pub use idle::shrink_when_idle;
 pub use serve::{Options, serve};
 
 use crate::base::Millis;

@@ -35,6 +35,20 @@ pub fn is_open(record: &RunRecord) -> bool {
         .is_some_and(|errand| status.is_underway() || (errand.fix && status == Status::AwaitingDecisions))
 }
 
+/// The record of a new run that has not started.
+pub fn queued(request: &Request, role: Role) -> RunRecord {
+    let report = Report {
+        run: new_run_id(),
+        role: request.role.clone(),
+        repo: request.repo.clone(),
+        review_type: role.review_type.unwrap_or_default(),
+        scope: role.scope.unwrap_or_default(),
+        started_at_ms: now(),
+        ..Report::default()
+    };
+    RunRecord { report, request: json!(request), pin: Value::Null }
+}
+
 fn lane(report: &Report) -> Lane {
     (report.repo.clone(), report.review_type.clone())
 }
@@ -42,12 +56,12 @@ fn lane(report: &Report) -> Lane {
 impl Daemon {
     /// Makes a request the daemon's own, and refuses what can be seen to be wrong before its turn.
     pub(super) fn vet(&self, request: &mut Request) -> Result<(Setup, Role)> {
-        let repo = self.plan().repo(&request.repo)?;
-        request.repo = repo.root.clone();
         request.errand.get_or_insert_default();
         (request.options.config, request.options.placement) = (self.config.clone(), Placement::Background);
+        let repo = self.plan().repo(&request.repo)?;
+        request.repo = repo.root.clone();
         let setup = Setup::load(&self.dispatcher.store, repo, &request.options)?;
-        let role = setup.settings.role(&request.role)?;
+        let role = setup.review_role(&request.role)?;
         Ok((setup, role))
     }
 
@@ -72,20 +86,12 @@ impl Daemon {
         if let Some(base) = request.base.as_deref().filter(|base| *base != "HEAD") {
             setup.policy.repo.resolve(base)?;
         }
-        let report = Report {
-            run: new_run_id(),
-            role: request.role.clone(),
-            repo: request.repo.clone(),
-            review_type: role.review_type.unwrap_or_default(),
-            scope: role.scope.unwrap_or_default(),
-            started_at_ms: now(),
-            ..Report::default()
-        };
-        let (run, lane) = (report.run.clone(), lane(&report));
+        let record = queued(&request, role);
+        let (run, lane) = (record.report.run.clone(), lane(&record.report));
         if let Some(key) = key {
             store.keep_request_key(key, &hash, &run)?;
         }
-        let record = RunRecord { report, request: json!(request), pin: Value::Null };
+
         self.dispatcher.commit(&run, Some(&record), &[Event::RunQueued { role: request.role }])?;
         locked(&self.turns).push(lane, run.clone());
         self.start_runs();

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Daemon;
 use super::plan::Schedule;
-use super::queue::{errand, is_open};
+use super::queue::{errand, is_open, queued};
 use crate::base::{Millis, blocking, now, until};
 use crate::config::ScheduleConfig;
 use crate::dispatch::{Errand, Pin, Request};
@@ -36,7 +36,7 @@ struct State {
 pub struct Firing {
     pub at_ms: Millis,
     pub outcome: FiringOutcome,
-    /// The run that it queued, or that was still under way.
+    /// The run that it queued, that was still under way, or that records the failure.
     pub run: Option<String>,
     /// Why it failed.
     pub message: Option<String>,
@@ -69,6 +69,17 @@ pub struct ScheduleStanding {
 
 fn role(config: &ScheduleConfig) -> String {
     config.role.as_deref().unwrap_or("review").trim().to_lowercase()
+}
+
+fn request(config: &ScheduleConfig) -> Request {
+    Request {
+        repo: config.repo.clone(),
+        role: role(config),
+        base: config.base.clone(),
+        hold: config.fix,
+        errand: Some(Errand { schedule: Some(config.name.clone()), fix: config.fix }),
+        ..Request::default()
+    }
 }
 
 impl Daemon {
@@ -117,12 +128,32 @@ impl Daemon {
                 Err(error) => {
                     let message = format!("{error:#}");
                     complain(error);
-                    (FiringOutcome::Failed, None, Some(message))
+                    let told = state
+                        .last
+                        .take()
+                        .filter(|last| matches!(last.outcome, FiringOutcome::Failed))
+                        .and_then(|last| last.run);
+                    let run = match told {
+                        Some(run) => Some(run),
+                        None => self.record_failure(&config, &message).await.map_err(complain).ok(),
+                    };
+                    (FiringOutcome::Failed, run, Some(message))
                 }
             };
             // However many times have passed, this one stands for them all.
             (state.settled_at, state.last) = (now(), Some(Firing { at_ms, outcome, run, message }));
         }
+    }
+
+    /// Records a review that could not even be queued as a failed run, so that it is counted and people are told.
+    async fn record_failure(&self, config: &ScheduleConfig, cause: &str) -> Result<String> {
+        let mut request = request(config);
+        // As far as it gets, it names the repository and the role as a queued run would.
+        let role = blocking(|| self.vet(&mut request)).map(|(_, role)| role).unwrap_or_default();
+        let record = queued(&request, role);
+        let (run, reason) =
+            (record.report.run.clone(), format!("the schedule {} did not start: {cause}", config.name));
+        self.dispatcher.end_early(record, Status::Failed, &reason).await.map(|()| run)
     }
 
     fn fire(
@@ -131,16 +162,10 @@ impl Daemon {
         state: &mut State,
     ) -> Result<(FiringOutcome, Option<String>)> {
         let store = &self.dispatcher.store;
-        let schedule = Some(config.name.clone());
-        let is_own = |record: &RunRecord| errand(record).is_some_and(|errand| errand.schedule == schedule);
-        let mut request = Request {
-            repo: config.repo.clone(),
-            role: role(config),
-            base: config.base.clone(),
-            hold: config.fix,
-            errand: Some(Errand { schedule: schedule.clone(), fix: config.fix }),
-            ..Request::default()
+        let is_own = |record: &RunRecord| {
+            errand(record).is_some_and(|errand| errand.schedule.as_ref() == Some(&config.name))
         };
+        let mut request = request(config);
         let (setup, role) = self.vet(&mut request)?;
         let open = RunFilter { repo: Some(setup.root()), statuses: &Status::OPEN, ..RunFilter::default() };
         if let Some(record) = store.find(&open, |record| is_own(record) && is_open(record))? {

@@ -56,13 +56,9 @@ impl Turns {
         if line.waiting.is_empty() {
             self.lanes.remove(lane);
         }
-        if self.is_idle() {
+        if self.lanes.is_empty() {
             *self = Self::default();
         }
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.lanes.is_empty()
     }
 }
 

@@ -49,9 +49,6 @@ impl Daemon {
         };
         locked(&self.turns).reopen(&lane, again.map(|()| run));
         self.start_runs();
-        if locked(&self.turns).is_idle() {
-            give_memory_back();
-        }
     }
 
     async fn work_on(&self, run: &str) -> Result<Turn> {
@@ -107,13 +104,4 @@ async fn free(scope: Scope) {
     let (done, freed) = oneshot::channel();
     std::thread::spawn(move || done.send(scope.wait()));
     let _ = freed.await;
-}
-
-/// glibc keeps what the runs have freed, which would leave an idle daemon at the size of its busiest hour.
-fn give_memory_back() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes the allocator's own locks, and touches only free memory.
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }

@@ -11,6 +11,7 @@ use super::prepare::Pin;
 use crate::base::disk::Lock;
 use crate::base::{blocking, now, refuse, stamp};
 use crate::findings::{Choice, Correction, Decision, Dismissal, Issue, Resolved};
+use crate::observe;
 use crate::pipeline::{Event, Report, Status};
 use crate::project::{self, DISMISSED, Home, Scope};
 use crate::store::{RunFilter, RunRecord};
@@ -41,18 +42,44 @@ impl Dispatcher {
         }
     }
 
+    /// Its report, which must not pass for that of a later review that failed or was cancelled.
+    pub fn latest_report(&self, repo: &Path, role: Option<&str>) -> Result<Report> {
+        let mut report = self.report(self.latest_batch(repo, role)?)?;
+        let filter = RunFilter { repo: Some(repo), role: Some(&report.role), ..RunFilter::default() };
+        let is_unfinished = |other: &Report| matches!(other.status, Status::Failed | Status::Cancelled);
+        let newest = self
+            .store
+            .find(&filter, |other| other.report.run == report.run || is_unfinished(&other.report))?;
+        report.overtaken =
+            newest.map(|newest| newest.report).filter(|newest| newest.run != report.run).map(|later| {
+                format!(
+                    "This is not the latest review. The run {} came after it, and did not complete: {}",
+                    later.run,
+                    later.message.unwrap_or_default()
+                )
+            });
+        Ok(report)
+    }
+
     /// Opens a run's batch for changes.
     pub fn batch(self: &Arc<Self>, run: &str) -> Result<Batch> {
         let read = || self.store.run(run)?.with_context(|| format!("there is no run {run}"));
         let report = read()?.report;
-        let lock = Scope::of(&report).hold()?;
+        let scope = Scope::of(&report);
+        let lock = scope.hold()?;
         // Whoever held the scope until now may have changed the record.
-        Batch::new(self, read()?, lock)
+        Batch::new(self, read()?, scope, lock)
     }
 }
 
 impl Batch {
-    pub(super) fn new(dispatcher: &Arc<Dispatcher>, record: RunRecord, lock: Lock) -> Result<Self> {
+    /// A `scope` that has read its index does not parse it again.
+    pub(super) fn new(
+        dispatcher: &Arc<Dispatcher>,
+        record: RunRecord,
+        scope: Scope,
+        lock: Lock,
+    ) -> Result<Self> {
         let Some(pin) = Pin::of(&record).filter(|pin| pin.concluded) else {
             refuse!(
                 "the run {} has no verdict; if it was interrupted, `assize resume` continues it",
@@ -61,7 +88,7 @@ impl Batch {
         };
         let home = Home::of(&record.report.repo);
         home.ensure()?;
-        let scope = home.scope(&record.report.review_type);
+
         Ok(Self { dispatcher: dispatcher.clone(), record, pin, home, scope, lock })
     }
 
@@ -90,14 +117,17 @@ impl Batch {
         } else if self.report().status == Status::Running {
             self.record.report.status = Status::AwaitingDecisions;
             let Report { verdict, counts, .. } = *self.report();
+            // Whoever sees the batch held may want its scope at once, so nothing slow follows the record.
+            let outlets = self.dispatcher.outlets(&self.record);
             self.save(vec![Event::RunHeld { verdict, counts }]).await?;
+            observe::notify(&outlets.notify, self.report(), None, &outlets.secrets);
         }
         Ok(self.record.report)
     }
 
     /// Records decisions, all or none. `by` says who made them, for the audit log.
     pub async fn decide(&mut self, choices: &[(String, Choice)], reason: &str, by: &str) -> Result<()> {
-        let mut docket = self.report().docket.clone();
+        let (mut docket, reason) = (self.report().docket.clone(), &self.redact(reason));
         let decided = choices
             .iter()
             .map(|(id, choice)| docket.decide(id, *choice, reason))
@@ -118,6 +148,7 @@ impl Batch {
 
     pub async fn correct(&mut self, correction: &Correction, by: &str) -> Result<()> {
         let mut docket = self.report().docket.clone();
+        let correction = &Correction { reason: self.redact(&correction.reason), ..correction.clone() };
         let issue = docket.correct(correction)?;
         if correction.eliminate {
             blocking(|| self.remember(&issue, Some(Decision::Rejected), &correction.reason))?;
@@ -126,11 +157,23 @@ impl Batch {
         self.save(vec![Event::Overridden { correction: correction.clone(), by: by.into() }]).await
     }
 
+    fn redact(&self, typed: &str) -> String {
+        if typed.is_empty() {
+            String::new()
+        } else {
+            self.dispatcher.outlets(&self.record).secrets.redact(typed)
+        }
+    }
+
     /// Makes the files that later batches read agree with the decision on an issue.
     fn remember(&mut self, issue: &Issue, decision: Option<Decision>, reason: &str) -> Result<()> {
         let (id, review_type) = (&issue.finding.id, self.report().review_type.clone());
         let source = Dismissal::source_of(&review_type, self.number(), id);
         let dismissal = |decision| Dismissal::new(issue, decision, reason, source.clone(), stamp(now()));
+        // A review under another policy, or on another branch, may have shown an issue that was decided before.
+        let is_overruled =
+            |old: &Dismissal| decision.is_some_and(|new| new != old.decision) && old.is_about(issue);
+        let overruled = self.home.remove_dismissals(is_overruled)?;
         match decision {
             Some(decision @ (Decision::Rejected | Decision::Deferred)) => {
                 self.home.add_dismissal(&dismissal(decision))?
@@ -141,6 +184,7 @@ impl Batch {
                 self.home.remove_dismissals(|other| other.id == own)?;
             }
         }
+        self.warn_of(close_deferrals(&self.home, &overruled));
         let recorded = match decision {
             Some(Decision::Deferred) => self.home.record_deferral(self.report(), issue, reason),
             _ => self.home.close_deferral(&review_type, self.number(), id, WITHDRAWN),
@@ -225,8 +269,11 @@ pub fn withdraw(home: &Home, ids: &[String]) -> Result<Vec<Dismissal>> {
         refuse!("{}/{DISMISSED} has no entry {unknown}", home.name);
     }
     let removed = home.remove_dismissals(|entry| ids.iter().any(|id| entry.id.eq_ignore_ascii_case(id)))?;
-    for (review_type, batch, issue) in removed.iter().filter_map(Dismissal::origin) {
-        home.close_deferral(review_type, batch, issue, WITHDRAWN)?;
-    }
-    Ok(removed)
+    close_deferrals(home, &removed).map(|()| removed)
+}
+
+fn close_deferrals(home: &Home, removed: &[Dismissal]) -> Result<()> {
+    let mut origins = removed.iter().filter_map(Dismissal::origin);
+    origins
+        .try_for_each(|(review_type, batch, issue)| home.close_deferral(review_type, batch, issue, WITHDRAWN))
 }

@@ -5,19 +5,21 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use crate::base::locked;
+use crate::base::secrets::Secrets;
 use crate::brief::Brief;
 use crate::findings::{Checker, Code};
 use crate::repo::Snapshot;
 
 pub struct SnapshotCode {
     pub snapshot: Snapshot,
+    secrets: Secrets,
     /// A file that could not be read must not pass for one that does not exist.
     error: Mutex<Option<anyhow::Error>>,
 }
 
 impl SnapshotCode {
-    pub fn new(snapshot: Snapshot) -> Self {
-        Self { snapshot, error: Mutex::default() }
+    pub fn new(snapshot: Snapshot, secrets: Secrets) -> Self {
+        Self { snapshot, secrets, error: Mutex::default() }
     }
 
     pub fn checker(&self, brief: &Brief) -> Checker<'_> {
@@ -48,6 +50,10 @@ impl Code for SnapshotCode {
 
     fn read_base(&self, path: &str) -> Option<String> {
         self.text(self.snapshot.read_base(path))
+    }
+
+    fn shown(&self, line: &str) -> String {
+        self.secrets.redact(line)
     }
 
     fn is_dir(&self, path: &str) -> bool {

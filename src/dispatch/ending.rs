@@ -38,9 +38,10 @@ impl Dispatcher {
         match (record.report.status, Pin::of(&record)) {
             (status, _) if was_live && !status.is_underway() => Ok(()),
             (Status::Running, Some(pin)) => {
-                let lock = Scope::of(&record.report).hold()?;
+                let scope = Scope::of(&record.report);
+                let lock = scope.hold()?;
                 match pin.concluded {
-                    true => super::Batch::new(self, record, lock)?.finish().await,
+                    true => super::Batch::new(self, record, scope, lock)?.finish().await,
                     false => self.abandon(record, "cancelled").await,
                 }
             }

@@ -62,7 +62,8 @@ impl Dispatcher {
         }
 
         prepared.setup.home().ensure()?;
-        let mut lock = prepared.scope.hold()?;
+        let scope = prepared.scope.clone();
+        let mut lock = scope.hold()?;
         let filter = RunFilter {
             repo: Some(&prepared.report.repo),
             review_type: Some(&prepared.report.review_type),
@@ -76,7 +77,7 @@ impl Dispatcher {
             let continues =
                 interrupted && own.is_none() && is_same_review(&left, &pin, request, &prepared.pin);
             if pin.concluded {
-                let mut batch = Batch::new(self, left, lock)?;
+                let mut batch = Batch::new(self, left, scope.clone(), lock)?;
                 if continues {
                     return batch.settle(request.hold || call.attended).await;
                 }
@@ -104,7 +105,9 @@ impl Dispatcher {
         let _span = crate::observe::run_span(&id);
         let record = blocking(|| self.begin(&id, earlier, request, &prepared))?;
         match self.carry_out(record.clone(), prepared, call).await {
-            Ok(Some(record)) => Batch::new(self, record, lock)?.settle(request.hold || call.attended).await,
+            Ok(Some(record)) => {
+                Batch::new(self, record, scope, lock)?.settle(request.hold || call.attended).await
+            }
             Ok(None) => Ok(self.store.run(&id)?.unwrap_or(record).report),
             Err(error) => Err(self.fail(record, error).await),
         }

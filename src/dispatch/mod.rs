@@ -11,6 +11,7 @@ mod engines;
 mod files;
 mod finalize;
 mod fix;
+mod forerunner;
 mod gc;
 mod intake;
 mod logs;

@@ -3,14 +3,15 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{CRITIQUE, Call, Dispatcher, Engines, GATE, Request, Setup, SnapshotCode};
+use super::forerunner::Forerunner;
+use super::{Call, Dispatcher, Engines, Request, Setup, SnapshotCode};
 use crate::base::{blocking, now, refuse};
 use crate::brief::{Brief, Library, Material};
 use crate::pipeline::review::STAGES;
-use crate::pipeline::{Report, Role, Rules, Status};
+use crate::pipeline::{Report, Role, Rules};
 use crate::project::{Index, Scope};
-use crate::repo::{ChangedFile, Range, Repo, Selection, Snapshot};
-use crate::store::{RunFilter, RunRecord, Store};
+use crate::repo::{ChangedFile, Range, Repo, Selection, Snapshot, line_ranges};
+use crate::store::{RunRecord, Store};
 
 const POLICY_DIRS: [&str; 4] = [".sdd/settings/", ".sdd/lib/", ".assize/settings/", ".assize/lib/"];
 
@@ -55,13 +56,10 @@ pub struct Prepared {
 impl Dispatcher {
     /// Pins the change, unless `pinned` is an interrupted run's pin, and writes the prompts for it.
     pub async fn prepare(&self, request: &Request, pinned: Option<Pin>, call: &Call) -> Result<Prepared> {
-        if [CRITIQUE, GATE].contains(&request.role.as_str()) {
-            refuse!("{0} is the role of `assize {0}`, and reviews no change; run that command", request.role);
-        }
         let store = &self.store;
         let (setup, role, mut rules) = blocking(|| {
             let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?.for_call(call);
-            let role = setup.settings.role(&request.role)?;
+            let role = setup.review_role(&request.role)?;
             if let Some(missing) = role.requires.iter().find(|path| !setup.root().join(path).exists()) {
                 let plain =
                     format!("the role {} needs {missing}, which this repository does not have", request.role);
@@ -84,15 +82,26 @@ impl Dispatcher {
         let engines = Engines::survey(store, &setup, &rules).await?;
 
         blocking(|| {
-            let (whole, earlier) = pin_change(store, &setup, &role, request, pinned)?;
-            let snapshot =
-                earlier.as_ref().map_or(Ok(whole.clone()), |(_, pin)| whole.since(&pin.snapshot))?;
             let selection = Selection {
                 targets: role.targets.clone(),
                 paths: request.paths.clone(),
                 exclude: role.exclude.clone(),
                 include: role.include.clone(),
             };
+            let (whole, earlier) = match pinned {
+                Some(Pin { snapshot, since, .. }) => (
+                    snapshot,
+                    since.map(|run| store.run(&run)).transpose()?.flatten().and_then(Forerunner::of),
+                ),
+                None => {
+                    let whole = setup.snapshot(store, &role, request)?;
+                    let earlier =
+                        request.since_last.then(|| Forerunner::find(store, request, &whole, &selection));
+                    (whole, earlier.transpose()?.flatten())
+                }
+            };
+            let snapshot =
+                earlier.as_ref().map_or(Ok(whole.clone()), |earlier| whole.since(&earlier.snapshot))?;
             let files = snapshot.change(&selection)?;
             if files.is_empty() {
                 require_paths(&snapshot, &request.paths)?;
@@ -121,18 +130,16 @@ impl Dispatcher {
                 targets,
                 active_dir,
             })?;
-            if let Some((Report { batch: Some(batch), docket, .. }, _)) = &earlier {
-                brief.plan.carried = Some((*batch, docket.to_carry()));
-                report.since_batch = Some(*batch);
-            }
+            brief.plan.carried = earlier.as_ref().and_then(|earlier| earlier.to_carry(&files));
+            report.since_batch = brief.plan.carried.as_ref().map(|(batch, _)| *batch);
             // Comments on a pull request must lie in its whole diff, whatever part was reviewed.
-            report.hunks = hunks(&if earlier.is_some() { whole.change(&selection)? } else { files });
+            report.hunks = line_ranges(&if earlier.is_some() { whole.change(&selection)? } else { files });
             report.coverage.skipped = brief.plan.skipped.clone();
             (report.base, report.commit, report.branch) =
                 (whole.base.clone(), whole.head.clone(), whole.branch.clone());
-            let since = earlier.map(|(report, _)| report.run);
+            let since = earlier.map(|earlier| earlier.report.run);
             let pin = Pin { snapshot: whole, since, layout: brief.layout(), concluded: false, fixed: None };
-            let code = SnapshotCode::new(snapshot);
+            let code = SnapshotCode::new(snapshot, setup.secrets.clone());
             Ok(Prepared { setup, role, rules, engines, brief, report, scope, index, pin, code })
         })
     }
@@ -149,42 +156,6 @@ impl Setup {
         };
         self.capture(store, &range, &role.carry)
     }
-}
-
-/// The snapshot and, with `--since-last`, the batch to build on.
-fn pin_change(
-    store: &Store,
-    setup: &Setup,
-    role: &Role,
-    request: &Request,
-    pinned: Option<Pin>,
-) -> Result<(Snapshot, Option<(Report, Pin)>)> {
-    let with_pin = |record: RunRecord| Pin::of(&record).map(|pin| (record.report, pin));
-    if let Some(Pin { snapshot, since, .. }) = pinned {
-        let earlier = since.map(|run| store.run(&run)).transpose()?.flatten();
-        return Ok((snapshot, earlier.and_then(with_pin)));
-    }
-    let snapshot = setup.snapshot(store, role, request)?;
-    if !request.since_last {
-        return Ok((snapshot, None));
-    }
-    let statuses = [Status::Completed, Status::CompletedWithWarnings, Status::AwaitingDecisions];
-    let filter = RunFilter {
-        repo: Some(setup.root()),
-        role: Some(&request.role),
-        statuses: &statuses,
-        ..RunFilter::default()
-    };
-    let is_forerunner = |record: &RunRecord| {
-        let paths = Request::deserialize(&record.request).map(|earlier| earlier.paths);
-        record.report.complete
-            && record.report.branch == snapshot.branch
-            && paths.is_ok_and(|paths| paths == request.paths)
-    };
-    let earlier = store.find(&filter, is_forerunner)?.and_then(with_pin);
-    // A snapshot that `gc` or git has since pruned cannot be built on; the review is then a full one.
-    let earlier = earlier.filter(|(_, pin)| snapshot.since(&pin.snapshot).is_ok());
-    Ok((snapshot, earlier))
 }
 
 /// A mistyped path must not read as "nothing to review".
@@ -214,15 +185,4 @@ fn policy_warning<'a>(
             edited.join(", ")
         )
     })
-}
-
-fn hunks(files: &[ChangedFile]) -> std::collections::BTreeMap<String, Vec<(usize, usize)>> {
-    let ranges = |file: &ChangedFile| {
-        let range = |hunk: &crate::repo::Hunk| {
-            let mut numbers = hunk.lines.iter().filter(|line| line.sign != '-').map(|line| line.number);
-            numbers.next().map(|first| (first, numbers.next_back().unwrap_or(first)))
-        };
-        file.hunks.iter().filter_map(range).collect()
-    };
-    files.iter().map(|file| (file.path.clone(), ranges(file))).collect()
 }

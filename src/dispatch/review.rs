@@ -42,10 +42,7 @@ impl Dispatcher {
             review.conclude(&run.panel, report);
             code.check()?;
             run.wrap_up(&setup, report);
-            // Excerpts come from the snapshot, which may hold a key.
-            for code in report.docket.issues.iter_mut().filter_map(|issue| issue.cited.code.as_mut()) {
-                code.text = setup.secrets.redact(&code.text);
-            }
+
             project::write_auditor_verdict(&dir, report)?;
             pin.concluded = true;
             record.pin = json!(pin);

@@ -9,7 +9,7 @@ use super::{Dispatcher, Engines, Request, Setup};
 use crate::base::blocking;
 use crate::engine::Assignment;
 use crate::launch::Site;
-use crate::pipeline::{CachedAnswer, Panel, Prompt, Started, Task, read_answer};
+use crate::pipeline::{CachedAnswer, Panel, Prompt, Started, Task, read_redacted};
 use crate::repo::Repo;
 use crate::store::RunRecord;
 
@@ -44,7 +44,7 @@ impl Dispatcher {
                 patient,
             };
             let left = site.left_answer(&attempt_id(started), &assignment);
-            if let Some(Ok(answer)) = left.map(|text| read_answer(ask.stage, &setup.secrets.redact(&text))) {
+            if let Some(Ok(answer)) = left.map(|text| read_redacted(ask.stage, &text, &setup.secrets)) {
                 let key = engines.cache_key(&ask.key, &assignment.level);
                 answers.push((key, CachedAnswer { level: assignment.level, mode, last_resort, answer }));
             }

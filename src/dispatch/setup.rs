@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Call, RunOptions};
-use crate::base::blocking;
+use super::{CRITIQUE, Call, GATE, RunOptions};
 use crate::base::secrets::Secrets;
+use crate::base::{blocking, refuse};
 use crate::brief::{Frame, Policy};
-use crate::config::{Kind, Layer, Settings};
+use crate::config::{Kind, Layer, Location, STORED_RUNS, Settings};
 use crate::engine::http;
 use crate::pipeline::{Role, Rules, Stage};
 use crate::project::Home;
@@ -52,20 +52,32 @@ impl Setup {
         &self.policy.home
     }
 
+    pub fn review_role(&self, name: &str) -> Result<Role> {
+        if [CRITIQUE, GATE].contains(&name) {
+            refuse!("{name} is the role of `assize {name}`, and reviews no change; run that command");
+        }
+        self.settings.role(name)
+    }
+
     /// Pins the work tree, without our own records.
     pub fn capture(&self, store: &Store, range: &Range, carry: &[String]) -> Result<Snapshot> {
         let mut omit = self.home().record_dirs();
-        // A state directory inside the work tree is no part of the change either.
-        omit.extend(
-            store.dir.strip_prefix(self.root()).ok().map(|inside| inside.to_string_lossy().into_owned()),
-        );
+        // The state and the stored runs may lie in the work tree, and are no part of the change either.
+        let stored = match self.settings.config.storage.url.as_deref().map(str::parse) {
+            Some(Ok(Location::Directory(dir))) => dir.join(STORED_RUNS).canonicalize().ok(),
+            _ => None,
+        };
+        let inside = stored.iter().chain([&store.dir]).filter_map(|dir| dir.strip_prefix(self.root()).ok());
+        omit.extend(inside.map(|dir| dir.to_string_lossy().into_owned()));
         self.policy.repo.snapshot(&store.repo_dir(self.root()), range, carry, &omit)
     }
 
     /// What to tell people about the keys that were ignored.
     pub fn trust_notice(&self) -> Option<String> {
         let (keys, name) = (self.settings.ignored.join(", "), self.policy.name(SETTINGS));
-        (!keys.is_empty()).then(|| format!("{name}: ignored until you run `assize trust`: {keys}"))
+        // `trust` pins the work tree's file, which may not be the commit's.
+        let place = if self.policy.commit.is_some() { " with that commit checked out" } else { "" };
+        (!keys.is_empty()).then(|| format!("{name}: ignored until you run `assize trust`{place}: {keys}"))
     }
 
     /// The rules for `stages`, with the flags applied and each level naming the model that it will ask.

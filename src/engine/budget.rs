@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::Assignment;
 use crate::base::locked;
-use crate::config::Kind;
+use crate::config::{Engine, Kind};
 use crate::levels::{Cause, Failure, Level, Price, Usage};
 
 #[derive(Debug)]
@@ -70,12 +70,12 @@ pub struct Need {
 }
 
 /// The most that so many tokens can cost, whatever the provider's cache does.
-fn dearest(price: Option<Price>, input_tokens: u64, output_tokens: u64) -> Amount {
+fn dearest(price: Option<Price>, input_tokens: u64, output_tokens: u64) -> Usage {
     let cost_usd = price.map(|price| {
         let input = price.cached_input.into_iter().chain(price.cache_write).fold(price.input, f64::max);
         Price { input, ..price }.cost(&Usage { input_tokens, output_tokens, ..Usage::default() })
     });
-    Amount::of(&Usage { input_tokens, output_tokens, cost_usd, ..Usage::default() })
+    Usage { input_tokens, output_tokens, cost_usd, ..Usage::default() }
 }
 
 impl Budget {
@@ -115,11 +115,8 @@ impl Budget {
 
     /// Whether a process may start: what is left must at least pay for its prompt.
     pub fn admit(&self, assignment: &Assignment) -> Result<(), Failure> {
-        // claude reports its own cost.
-        if assignment.engine.kind != Some(Kind::Claude) {
-            self.require_price(&assignment.level)?;
-        }
-        let prompt = dearest(assignment.level.price, assignment.task.prompt.tokens(), 1);
+        self.require_price_of(&assignment.engine, &assignment.level)?;
+        let prompt = Amount::of(&dearest(assignment.level.price, assignment.task.prompt.tokens(), 1));
         self.lock().iter().try_for_each(|(budget, ledger)| budget.allows(ledger.spent, prompt))
     }
 
@@ -135,7 +132,7 @@ impl Budget {
     ) -> Result<Option<Reservation>, Failure> {
         let mut ledgers = self.lock();
         let affordable = |output| {
-            let amount = dearest(price, need.input, output);
+            let amount = Amount::of(&dearest(price, need.input, output));
             ledgers.iter().try_for_each(|(budget, ledger)| budget.allows(ledger.spent, amount))
         };
         let (mut output, mut most) = (need.least_output.min(need.output), need.output);
@@ -148,7 +145,8 @@ impl Budget {
             }
         }
 
-        let held = dearest(price, need.input, output);
+        let bound = dearest(price, need.input, output);
+        let held = Amount::of(&bound);
         if ledgers.iter().any(|(budget, ledger)| budget.allows(ledger.spent.plus(ledger.held), held).is_err())
         {
             return Ok(None);
@@ -156,7 +154,7 @@ impl Budget {
         for (_, ledger) in &mut ledgers {
             ledger.held = ledger.held.plus(held);
         }
-        Ok(Some(Reservation { budget: self.clone(), held, due: held, output_tokens: output }))
+        Ok(Some(Reservation { budget: self.clone(), due: held, bound }))
     }
 
     fn allows(&self, used: Amount, more: Amount) -> Result<(), Failure> {
@@ -179,6 +177,11 @@ impl Budget {
             _ => return Ok(()),
         };
         Err(Failure::new(Cause::Budget, reason))
+    }
+
+    pub fn require_price_of(&self, engine: &Engine, level: &Level) -> Result<(), Failure> {
+        // claude reports its own cost.
+        if engine.kind == Some(Kind::Claude) { Ok(()) } else { self.require_price(level) }
     }
 
     fn require_price(&self, level: &Level) -> Result<(), Failure> {
@@ -213,10 +216,9 @@ impl Budget {
 #[derive(Debug)]
 pub struct Reservation {
     budget: Arc<Budget>,
-    held: Amount,
     due: Amount,
-    /// The limit on output that the request must carry.
-    pub output_tokens: u64,
+    /// What is held. The request must carry its limit on output.
+    pub bound: Usage,
 }
 
 impl Reservation {
@@ -227,7 +229,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.budget.book(self.held, self.due);
+        self.budget.book(Amount::of(&self.bound), self.due);
     }
 }
 
@@ -266,11 +268,11 @@ mod tests {
     fn a_request_waits_then_shrinks_then_fails() {
         let budget = tokens(1200, None);
         let first = reserve(&budget).unwrap().unwrap();
-        assert_eq!(first.output_tokens, 1000);
+        assert_eq!(first.bound.output_tokens, 1000);
         assert!(reserve(&budget).is_none());
         first.settle(used(100, 400));
         let second = reserve(&budget).unwrap().unwrap();
-        assert_eq!(second.output_tokens, 600);
+        assert_eq!(second.bound.output_tokens, 600);
         drop(second);
         assert_eq!(reserve(&budget).unwrap().unwrap_err().cause, Cause::Budget);
     }
@@ -326,7 +328,7 @@ mod tests {
                     for _ in 0..pauses {
                         tokio::task::yield_now().await;
                     }
-                    let usage = used(input, output.min(reservation.output_tokens));
+                    let usage = used(input, output.min(reservation.bound.output_tokens));
                     reservation.settle(usage);
                     total = total + usage;
                 }

@@ -14,6 +14,11 @@ pub trait Code: Sync {
     fn read(&self, path: &str) -> Option<String>;
     fn read_base(&self, path: &str) -> Option<String>;
     fn is_dir(&self, path: &str) -> bool;
+
+    /// A line as an excerpt may show it.
+    fn shown(&self, line: &str) -> String {
+        line.to_owned()
+    }
 }
 
 /// A shorter quote, such as `}`, stands in too many places to move a finding there.
@@ -130,7 +135,7 @@ impl<'a> Checker<'a> {
         let code = self.code;
         let load = || {
             let content = if base { code.read_base(path) } else { code.read(path) }?;
-            Some(Arc::new(File::new(path, base, &content)))
+            Some(Arc::new(File::new(path, base, &content, code)))
         };
         self.files.entry((path.to_owned(), base)).or_insert_with(load).clone()
     }
@@ -180,10 +185,10 @@ struct File {
 }
 
 impl File {
-    fn new(path: &str, base: bool, content: &str) -> Self {
-        let lines: Vec<_> = text::clean(content).lines().map(String::from).collect();
-        let (mut squashed, mut ends) = (String::new(), Vec::new());
-        for line in &lines {
+    fn new(path: &str, base: bool, content: &str, code: &dyn Code) -> Self {
+        let (mut lines, mut squashed, mut ends) = (Vec::new(), String::new(), Vec::new());
+        for line in text::clean(content).lines() {
+            lines.push(code.shown(line));
             squashed.extend(line.split_whitespace());
             ends.push(squashed.len());
         }

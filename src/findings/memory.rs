@@ -55,6 +55,24 @@ impl Dismissal {
         }
     }
 
+    /// Whether it is about this very issue, as another batch reported it.
+    pub fn is_about(&self, issue: &Issue) -> bool {
+        let key = |mark: Mark| {
+            (
+                mark.location.rsplit_once(':').map(|(path, _)| path.to_owned()),
+                category_key(&mark.category),
+                mark.anchor,
+            )
+        };
+        let marks =
+            Mark::of(&issue.finding, &issue.cited).into_iter().chain(issue.reported_as.iter().cloned());
+        let theirs: Vec<_> = marks.map(|mark| (mark.severity, key(mark))).collect();
+        self.marks().any(|own| {
+            let (highest, own) = (own.severity, key(own));
+            theirs.iter().any(|(severity, key)| *severity <= highest && *key == own)
+        })
+    }
+
     /// Putting off a critical finding does not make it go away.
     fn silences(&self) -> bool {
         self.decision == Decision::Rejected

@@ -242,7 +242,7 @@ impl Server {
     }
 
     fn look(&self, ShowParams { agent }: ShowParams) -> Result<Value> {
-        let report = self.dispatcher.report(self.dispatcher.latest_batch(&self.root()?, None)?)?;
+        let report = self.dispatcher.latest_report(&self.root()?, None)?;
         let Some(agent) = agent else { return Ok(view::verdict(&report)) };
         match self.dispatcher.panel(&report.run)?.answer(&agent) {
             Some(answer) => Ok(json!({"agent": agent, "answer": answer})),

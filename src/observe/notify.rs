@@ -1,4 +1,4 @@
-//! Tells webhooks and Slack that a run has ended.
+//! Tells webhooks and Slack that a run has ended, or waits for decisions.
 
 use std::time::Duration;
 
@@ -18,8 +18,8 @@ const TRIES: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(300);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Starts the notifications that the run's ending calls for, and returns at once.
-pub fn notify(targets: &[Notify], report: &Report, summary: &str, secrets: &Secrets) {
+/// Starts the notifications that the run's status calls for, and returns at once. A held run has no summary.
+pub fn notify(targets: &[Notify], report: &Report, summary: Option<&str>, secrets: &Secrets) {
     for (index, target) in targets.iter().enumerate() {
         let occasions = target.on.as_deref().unwrap_or(&[Occasion::Completed, Occasion::Failed]);
         if !occasions.iter().any(|occasion| applies(*occasion, report)) {
@@ -40,7 +40,10 @@ pub fn notify(targets: &[Notify], report: &Report, summary: &str, secrets: &Secr
 
 fn applies(occasion: Occasion, report: &Report) -> bool {
     let completed = matches!(report.status, Status::Completed | Status::CompletedWithWarnings);
+    let is_held = report.status == Status::AwaitingDecisions;
     match occasion {
+        Occasion::Held => is_held,
+        _ if is_held => false,
         Occasion::Completed => completed,
         Occasion::Go => report.verdict == Some(Verdict::Go),
         Occasion::Conditional => report.verdict == Some(Verdict::Conditional),
@@ -51,14 +54,18 @@ fn applies(occasion: Occasion, report: &Report) -> bool {
     }
 }
 
-fn webhook(report: &Report, summary: &str) -> Value {
-    let failed = matches!(report.status, Status::Failed | Status::Cancelled);
+fn webhook(report: &Report, summary: Option<&str>) -> Value {
+    let kind = match report.status {
+        Status::AwaitingDecisions => "run.held",
+        Status::Failed | Status::Cancelled => "workflow.failed",
+        _ => "workflow.completed",
+    };
     json!({
-        "type": if failed { "workflow.failed" } else { "workflow.completed" },
+        "type": kind,
         "run": report.run,
         "status": report.status,
         "verdict": report.verdict,
-        "summary": serde_json::from_str::<Value>(summary).ok(),
+        "summary": summary.and_then(|summary| serde_json::from_str::<Value>(summary).ok()),
     })
 }
 

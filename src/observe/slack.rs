@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::findings::{Counts, Issue};
-use crate::pipeline::Report;
+use crate::pipeline::{Report, Status};
 
 const MOST_ISSUES: usize = 10;
 
@@ -61,5 +61,6 @@ fn headline(report: &Report) -> String {
         }
         None => text::name_of(&report.status).replace('_', " "),
     };
-    format!("{} of {repo}{batch}: {ending}", report.role)
+    let held = if report.status == Status::AwaitingDecisions { ", held for decisions" } else { "" };
+    format!("{} of {repo}{batch}: {ending}{held}", report.role)
 }

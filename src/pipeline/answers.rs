@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Stage, critique, gate};
+use crate::base::secrets::Secrets;
 use crate::findings::answer::{Audit, Briefing, Inspection};
 use crate::findings::document;
 use crate::levels::{Cause, Failure};
@@ -29,4 +30,14 @@ pub fn read_answer(stage: Stage, text: &str) -> Result<Value, Failure> {
 
 pub fn check_answer(stage: Stage, text: &str) -> Result<(), String> {
     read_answer(stage, text).map(drop).map_err(|failure| failure.reason)
+}
+
+/// [`read_answer`] without secrets. A fixer's patch stays as it is, since its secrets are the work tree's own.
+pub fn read_redacted(stage: Stage, text: &str, secrets: &Secrets) -> Result<Value, Failure> {
+    if stage == Stage::Fixer {
+        return read_answer(stage, text);
+    }
+    let mut answer = read_answer(stage, &secrets.redact(text))?;
+    secrets.redact_within(&mut answer);
+    Ok(answer)
 }

@@ -143,6 +143,9 @@ pub struct Report {
     /// Why there was nothing to review, or why the run failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Where this is shown as the latest batch: what became of a later review that made none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overtaken: Option<String>,
     /// The files that fixes changed.
     pub fixed_files: Vec<String>,
     pub repo: PathBuf,

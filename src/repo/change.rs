@@ -1,5 +1,6 @@
 //! The change between a snapshot's two trees, as files, hunks and numbered lines.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result};
@@ -225,4 +226,13 @@ fn hunk_header(line: &str) -> Option<(usize, usize, String)> {
     let (old, new) = ranges.split_once(" +")?;
     let first = |range: &str| range.split(',').next()?.parse().ok();
     Some((first(old)?, first(new)?, enclosing.trim().to_owned()))
+}
+
+/// The first and last line of each hunk of each file, as the new file numbers them.
+pub fn line_ranges(files: &[ChangedFile]) -> BTreeMap<String, Vec<(usize, usize)>> {
+    let range = |hunk: &Hunk| {
+        let mut numbers = hunk.lines.iter().filter(|line| line.sign != '-').map(|line| line.number);
+        numbers.next().map(|first| (first, numbers.next_back().unwrap_or(first)))
+    };
+    files.iter().map(|file| (file.path.clone(), file.hunks.iter().filter_map(range).collect())).collect()
 }

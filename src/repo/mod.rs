@@ -30,9 +30,9 @@ use anyhow::Result;
 
 use crate::base::refuse;
 pub use artifacts::Listed;
+pub use change::{ChangedFile, line_ranges};
 #[cfg(test)]
-pub use change::DiffLine;
-pub use change::{ChangedFile, Hunk};
+pub use change::{DiffLine, Hunk};
 pub use checkout::{Checkout, release_checkouts};
 use git::Git;
 pub use history::{Range, Tip};

@@ -46,6 +46,10 @@ pub fn tally(report: &Report) -> String {
 
 /// Why the report must not be taken for a whole review. Every format puts this first.
 pub fn caveat(report: &Report) -> Option<String> {
+    report.overtaken.iter().cloned().chain(shortcoming(report)).reduce(|a, b| format!("{a}. {b}"))
+}
+
+fn shortcoming(report: &Report) -> Option<String> {
     let state = match report.status {
         Status::NoChanges => return None,
         Status::Queued | Status::Running => "This review has not ended.",
@@ -55,7 +59,8 @@ pub fn caveat(report: &Report) -> Option<String> {
         _ if !report.complete => "This review is incomplete, so the change may have other issues.",
         _ => return None,
     };
-    Some(report.message.as_ref().map_or(state.to_owned(), |message| format!("{state} {message}")))
+    let cause = report.message.as_ref().filter(|message| !state.contains(*message));
+    Some(cause.map_or(state.to_owned(), |cause| format!("{state} Cause: {cause}")))
 }
 
 /// The short facts about an issue that go beside its location.

@@ -77,7 +77,7 @@ fn a_review_that_is_not_whole_says_so_first() {
     let incomplete = Report { complete: false, verdict: Some(Verdict::Conditional), ..report() };
     let failed = Report { status: Status::Failed, message: Some("No engine.".into()), ..Report::default() };
     for (report, words) in
-        [(&incomplete, "This review is incomplete"), (&failed, "This review failed. No engine.")]
+        [(&incomplete, "This review is incomplete"), (&failed, "This review failed. Cause: No engine.")]
     {
         assert!(screen(report).starts_with(words));
         assert!(markdown::render(report).starts_with(&format!("> [!WARNING]\n> {words}")));

@@ -1,5 +1,7 @@
 //! `--max-tokens` and `--max-cost`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -63,4 +65,31 @@ fn a_process_does_not_start_on_a_budget_that_cannot_pay_for_its_prompt() {
         "budget of 10 tokens",
     );
     assert_eq!(sandbox.calls(), [""; 0]);
+}
+
+#[test]
+fn a_request_that_a_crash_broke_off_counts_against_the_budget_and_makes_the_cost_unknown() {
+    for (max_tokens, code, requests) in [("12000", 3, 1), ("100000", 0, 2)] {
+        let hung = AtomicBool::new(false);
+        let mock =
+            Mock::start(
+                move |request| {
+                    if hung.swap(true, Ordering::SeqCst) { request.plain_answer() } else { Step::Hang }
+                },
+            );
+        let sandbox = Sandbox::on_engines(&[mock.engine(Api::Chat, "max_output_tokens: 7000")], PRICE);
+        sandbox.write(".assize/settings/engines.yaml", SOLO);
+        let mut review = sandbox.spawn(&["review", "--max-tokens", max_tokens]);
+        wait_until("the request is out", || mock.requests().len() == 1);
+        review.kill().and_then(|()| review.wait()).unwrap();
+        let report = sandbox.run(&["resume", "--json"]).exits(code).json();
+        assert_eq!((&report["usage"]["cost_usd"], mock.requests().len()), (&Value::Null, requests));
+    }
+}
+
+#[test]
+fn a_dry_run_warns_of_a_limit_on_cost_that_no_price_backs() {
+    let sandbox = Sandbox::new();
+    assert_has(sandbox.run(&["review", "--dry-run", "--max-cost", "5"]).exits(0).stdout, "levels.L1.price");
+    assert_lacks(sandbox.run(&["review", "--dry-run"]).exits(0).stdout, "levels.L1.price");
 }

@@ -163,13 +163,12 @@ fn nothing_of_the_users_changes_and_what_a_reviewer_writes_is_discarded() {
 fn findings_refer_to_the_snapshot_when_the_user_works_on() {
     let sandbox = Sandbox::new();
     put(&sandbox.scripts.join("answer"), json!({"issues": [finding("F1", "H")]}).to_string());
-    let wait = "until [ -e \"$SCRIPTS/go\" ]; do sleep 0.05; done";
-    sandbox.script("inspector-flow", &format!("{wait}; exec cat \"$SCRIPTS/answer\""));
+    sandbox.script("inspector-flow", &format!("{GATE}; exec cat \"$SCRIPTS/answer\""));
     let review = sandbox.spawn(&["review", "--json"]);
     wait_until("an agent runs", || !sandbox.calls().is_empty());
     sandbox.write("src/a.py", "pass\n");
     sandbox.commit("meanwhile");
-    put(&sandbox.scripts.join("go"), "");
+    sandbox.open_gate();
 
     let issue = Ran::wait(review).exits(0).json()["issues"][0].take();
     assert_eq!(issue["citation"], "verified");

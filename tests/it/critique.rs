@@ -325,7 +325,7 @@ fn a_crash_loses_no_answer_and_counts_no_round_twice() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!(column(&json!(sandbox.open_runs()), "interrupted"), ["true"]);
-    sandbox.let_go();
+    sandbox.open_gate();
     assert_eq!(outcome(&sandbox.run(&["resume", "--json"]).exits(0).json()), "PASS 2");
     assert_eq!(sandbox.calls(), ["critic L1", "fixer-R1 L1", "critic L1"]);
     assert_eq!(sandbox.open_runs(), [] as [Value; 0]);

@@ -20,6 +20,7 @@ fn a_held_run_goes_through_overrides_decisions_and_fixes() {
     assert_eq!(held["agents"][0]["attempts"][0]["mode"], "background");
 
     let act = |action: &str, body: Value| daemon.post(&format!("/v1/runs/{run}/{action}"), body);
+    wait_until("the daemon has let go of it", || act("cancel", json!({})).status != 200);
     assert_has(act("cancel", json!({})).problem(409), "has its verdict");
     assert_has(act("decisions", json!({"decisions": {"A9": "reject"}})).problem(422), "no issue A9");
     let lowered = act("overrides", json!({"id": "A1", "severity": "M", "reason": "rare"})).is(200).json();
@@ -263,4 +264,18 @@ fn schemathesis_finds_no_fault_against_the_spec() {
     fuzz(&["--include-path-regex", "id"]);
     assert_eq!(daemon.run(&run)["dir"], ".assize/project/reviews/code/B1");
     assert_lacks(daemon.log(), "ERROR");
+}
+
+#[test]
+fn a_detached_review_keeps_its_fail_on_and_a_role_that_reviews_nothing_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.reports("inspector-flow", &[finding("F1", "H")]);
+    let daemon = sandbox.daemon(&[]);
+    let run = sandbox.run(&["review", "--detach", "--hold", "--fail-on", "conditional"]).exits(0).stdout;
+    assert_eq!(daemon.outcome(run.trim())["status"], "awaiting_decisions");
+    sandbox.run(&["finish"]).exits(1);
+    assert_has(
+        daemon.post("/v1/runs", json!({"repo": sandbox.repo, "role": "gate"})).problem(422),
+        "assize gate",
+    );
 }

@@ -21,13 +21,13 @@ fn a_scheduled_run_outlives_sigkill_with_one_batch_and_unbroken_events() {
     let daemon = sandbox.daemon(&[]);
     let audits = |event: &Value| event["type"] == "attempt.started" && event["agent"] == "auditor";
     let mut events = daemon.events("?after=0").until(audits);
-    wait_until("the auditor works", || sandbox.times_called("auditor") == 1);
+    wait_until("the auditor works", || sandbox.calls_of("auditor") == 1);
     drop(daemon);
 
     let daemon = sandbox.daemon(&[]);
     let mut rest = daemon.events(&format!("?after={}", events.last().unwrap()["seq"]));
     events.extend(rest.until(|event| event["resumed"] == true));
-    sandbox.release();
+    sandbox.open_gate();
     events.extend(rest.until(is_end));
     assert_eq!(numbers(&events), Vec::from_iter(1..=events.len() as i64));
     assert_eq!(daemon.events("?after=0").until(is_end), events);
@@ -78,11 +78,11 @@ fn sigterm_lets_running_runs_finish_and_leaves_the_queue_to_the_next_daemon() {
     sandbox.stall("inspector-flow");
     let mut daemon = sandbox.daemon(&[]);
     let (first, second) = (daemon.submit(&sandbox.repo), daemon.submit(&sandbox.repo));
-    wait_until("the first runs", || sandbox.times_called("inspector-flow") == 1);
+    wait_until("the first runs", || sandbox.calls_of("inspector-flow") == 1);
     daemon.signal(Signal::TERM);
     daemon.wait_for_log("draining");
     assert_has(daemon.post("/v1/runs", json!({"repo": sandbox.repo})).problem(503), "shutting down");
-    sandbox.release();
+    sandbox.open_gate();
     assert_eq!(daemon.ended(), Some(0));
     assert!(!sandbox.state.join("daemon.sock").exists());
     let status = |run: &str| sandbox.run(&["show", run, "--json"]).json()["status"].take();
@@ -96,14 +96,14 @@ fn a_second_signal_leaves_the_agents_to_the_next_daemon() {
     sandbox.stall("inspector-flow");
     let mut daemon = sandbox.daemon(&[]);
     let run = daemon.submit(&sandbox.repo);
-    wait_until("it runs", || sandbox.times_called("inspector-flow") == 1);
+    wait_until("it runs", || sandbox.calls_of("inspector-flow") == 1);
     daemon.signal(Signal::TERM);
     daemon.wait_for_log("draining");
     daemon.signal(Signal::INT);
     assert_eq!(daemon.ended(), Some(0));
-    sandbox.release();
+    sandbox.open_gate();
     assert_eq!(attempts(&sandbox.daemon(&[]).outcome(&run), "inspector-flow"), ["L1 ok"]);
-    assert_eq!(sandbox.times_called("inspector-flow"), 1);
+    assert_eq!(sandbox.calls_of("inspector-flow"), 1);
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn sleeps(pid: u32) -> Vec<String> {
 }
 
 #[test]
-fn an_idle_daemon_does_not_wake() {
+fn an_idle_daemon_is_small_and_does_not_wake() {
     let sandbox = Sandbox::new();
     sandbox.scripted_config("schedules: [{name: leap, repo: /srv/a, cron: '0 3 29 2 *'}]\ndaemon: {daily_budget: {max_tokens: 9999999}}");
     let daemon = sandbox.daemon(&[]);
@@ -198,6 +198,10 @@ fn an_idle_daemon_does_not_wake() {
         std::thread::sleep(std::time::Duration::from_secs(5));
         !before.is_empty() && before == sleeps(daemon.child.id())
     });
+    let status = fs::read_to_string(format!("/proc/{}/status", daemon.child.id())).unwrap();
+    let resident = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1).unwrap();
+    assert!(resident.parse::<u64>().unwrap() * 1024 <= 20_000_000, "{status}");
+    assert_eq!(daemon.outcome(&daemon.submit(&sandbox.repo))["verdict"], "GO");
 }
 
 #[test]

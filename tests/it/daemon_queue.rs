@@ -11,7 +11,7 @@ fn status(daemon: &Daemon, run: &str) -> Value {
 }
 
 fn stall_the_first_run(sandbox: &Sandbox) {
-    sandbox.script("inspector-flow", &format!("if mkdir \"$SCRIPTS/first\"; then {STALL}; fi"));
+    sandbox.script("inspector-flow", &format!("if mkdir \"$SCRIPTS/first\"; then {GATE}; fi"));
 }
 
 /// One level on a mock endpoint, followed by further top-level keys.
@@ -38,7 +38,7 @@ fn repositories_take_turns_and_a_full_queue_refuses() {
     assert_has(&refused.head, "retry-after");
     assert_has(refused.problem(429), "max_queue");
     assert_has(daemon.send_json("GET /metrics", &[], "").is(200).body, "assize_queue_length 3\n");
-    sandbox.release();
+    sandbox.open_gate();
     let events = events.until(|event| is_end(event) && event["run"] == third);
     let turns = events.iter().filter(|event| event["type"] == "run.started" || is_end(event));
     let order: Vec<_> = turns.map(|event| event["run"].as_str().unwrap()).collect();
@@ -76,7 +76,7 @@ fn a_run_waits_for_a_foreground_review_without_taking_a_place() {
     assert_eq!(daemon.outcome(&daemon.submit(&sandbox.another_repo("other")))["verdict"], "GO");
     assert_eq!([status(&daemon, &cancelled), status(&daemon, &waiting)], ["queued", "queued"]);
     sandbox.run(&["cancel", &cancelled]).exits(0);
-    sandbox.release();
+    sandbox.open_gate();
     assert_eq!(Ran::wait(foreground).exits(0).json()["batch"], 1);
     assert_eq!(daemon.outcome(&waiting)["batch"], 2);
     assert_eq!(status(&daemon, &cancelled), "cancelled");
@@ -92,7 +92,7 @@ fn a_run_that_was_overtaken_makes_the_latest_batch() {
     wait_until("it runs", || sandbox.scripts.join("first").exists());
     let queued = daemon.submit(&sandbox.repo);
     assert_eq!(sandbox.review(0)["batch"], 1);
-    sandbox.release();
+    sandbox.open_gate();
     assert_eq!(daemon.outcome(&queued)["batch"], 2);
     assert_eq!(sandbox.run(&["show", "--json"]).json()["run"], queued);
 }
@@ -128,7 +128,7 @@ fn a_cancel_that_meets_the_start_ends_the_run_once() {
         let cancels: Vec<_> = pair.iter().map(|run| sandbox.spawn(&["cancel", run])).collect();
         cancels.into_iter().for_each(|cancel| drop(Ran::wait(cancel).exits(0)));
     }
-    sandbox.release();
+    sandbox.open_gate();
     let last = daemon.submit(&sandbox.repo);
     let events = daemon.events("?after=0").until(|event| is_end(event) && event["run"] == last);
     for run in &runs {
@@ -149,7 +149,7 @@ fn a_run_that_is_refused_at_its_turn_fails_with_the_reason() {
     let daemon = sandbox.daemon(&[]);
     let runs = [&sandbox.repo, &gone, &clean].map(|repo| daemon.submit(repo));
     std::fs::remove_dir_all(&gone).unwrap();
-    sandbox.release();
+    sandbox.open_gate();
     let [fine, failed, empty] = runs.map(|run| daemon.outcome(&run));
     assert_eq!([&fine["status"], &failed["status"], &empty["status"]], ["completed", "failed", "no_changes"]);
     assert_has(&failed["message"], "not a directory");

@@ -40,13 +40,13 @@ fn runs_never_overlap_and_undecided_findings_block_nothing() {
     let daemon = sandbox.daemon(&[]);
     let first = next_firing(&daemon, "overlapping")["run"].take();
     assert_eq!(next_firing(&daemon, "overlapping")["run"], first);
-    sandbox.release();
+    sandbox.open_gate();
     assert_eq!(settled(&daemon).len(), 1);
     put(&sandbox.root.join("b.py"), "pass\n");
     std::fs::rename(sandbox.root.join("b.py"), sandbox.repo.join("src/b.py")).unwrap();
     let runs = settled(&daemon);
     assert_eq!((runs.len(), &runs[0]["batch"], &runs[0]["counts"]["H"]), (2, &json!(2), &json!(1)));
-    assert_eq!((sandbox.read("src/a.py"), sandbox.times_called("fixer-A1")), (CHANGED_PY.into(), 0));
+    assert_eq!((sandbox.read("src/a.py"), sandbox.calls_of("fixer-A1")), (CHANGED_PY.into(), 0));
 }
 
 #[test]
@@ -148,12 +148,26 @@ fn a_schedule_that_is_told_to_fix_does_so_also_across_a_kill() {
     let sandbox = Sandbox::new();
     every_second(&sandbox, "fix: true");
     sandbox.reports("inspector-flow", &[finding("F1", "H")]);
-    sandbox.script("fixer", &format!("{STALL}; sed -i 's/(len(values) - 1)/len(values)/' src/a.py"));
+    sandbox.script("fixer", &format!("{GATE}; sed -i 's/(len(values) - 1)/len(values)/' src/a.py"));
     let daemon = sandbox.daemon(&[]);
-    wait_until("the fixer works", || sandbox.times_called("fixer-A1") == 1);
+    wait_until("the fixer works", || sandbox.calls_of("fixer-A1") == 1);
     drop(daemon);
-    sandbox.release();
+    sandbox.open_gate();
     let runs = settled(&sandbox.daemon(&[]));
     assert_eq!((runs.len(), &runs[0]["status"]), (1, &json!("completed")));
-    assert_eq!((sandbox.read("src/a.py"), sandbox.times_called("fixer-A1")), (BASE_PY.into(), 1));
+    assert_eq!((sandbox.read("src/a.py"), sandbox.calls_of("fixer-A1")), (BASE_PY.into(), 1));
+}
+
+#[test]
+fn a_schedule_that_cannot_start_is_one_failed_run_that_people_hear_of() {
+    let (sandbox, hooks) = (Sandbox::new(), Inbox::start(|_, _| Some(200)));
+    let schedule = json!({"name": "often", "repo": sandbox.repo, "cron": "* * * * * *", "branch": "gone"});
+    sandbox.scripted_config(&format!("schedules: [{schedule}]\nnotify: [{{url: '{}/hook'}}]", hooks.url));
+    let daemon = sandbox.daemon(&[]);
+    let run = next_firing(&daemon, "failed")["run"].take();
+    assert_eq!(next_firing(&daemon, "failed")["run"], run);
+    wait_until("the webhook is told", || !hooks.letters().is_empty());
+    let told = hooks.json("/hook");
+    assert_eq!((told.len(), &told[0]["type"], &told[0]["run"]), (1, &json!("workflow.failed"), &run));
+    assert_has(&told[0]["summary"]["message"], "the schedule often did not start");
 }

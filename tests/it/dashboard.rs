@@ -56,7 +56,7 @@ fn it_leads_from_signing_in_through_a_live_run_to_a_fix() {
     browser.sees("#agent-auditor .bar.busy", "mine");
     let shown = browser.text("#agent-auditor .took");
     browser.until(&format!("document.querySelector('#agent-auditor .took').innerText != '{shown}'"));
-    sandbox.release();
+    sandbox.open_gate();
 
     browser.sees(".verdict", "NO-GO");
     assert_eq!(browser.text("#A1 mark").trim(), "return total / (len(values) - 1)");

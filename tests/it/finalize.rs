@@ -182,7 +182,7 @@ fn the_next_run_makes_up_an_upload_and_clears_its_warning() {
     sandbox.stall("inspector-flow");
     let next = sandbox.spawn(&["review", "--fresh"]);
     wait_until("the upload is made up", || first_batch(&sandbox)["status"] == "completed");
-    sandbox.release();
+    sandbox.open_gate();
     Ran::wait(next).exits(0);
     assert_eq!(
         (&first_batch(&sandbox)["warnings"], &summary(&sandbox)["warnings"]),
@@ -318,4 +318,17 @@ fn s3_is_tried_three_times_and_without_keys_not_at_all() {
     assert_eq!(server.letters().iter().filter(|letter| letter.path.ends_with(&own)).count(), 3);
     let own = own.replace("summary.json", "verdict.yaml");
     assert_eq!(server.letters().iter().filter(|letter| letter.path.ends_with(&own)).count(), 1);
+}
+
+#[test]
+fn a_storage_inside_the_repository_is_no_part_of_the_next_change() {
+    let sandbox = Sandbox::new();
+    sandbox.scripted_config(&format!("storage: {{url: {}}}", json!(sandbox.repo.join("reviews"))));
+    sandbox.review(0);
+    let paid = sandbox.calls().len();
+    assert!(sandbox.exists("reviews/runs"));
+    assert_eq!(
+        (&sandbox.review(0)["coverage"]["reviewed"], sandbox.calls().len()),
+        (&json!(["src/a.py"]), paid)
+    );
 }

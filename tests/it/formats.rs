@@ -155,3 +155,24 @@ fn the_commit_hook_stops_a_no_go_from_the_first_commit_on() {
     assert_has(Ran::from(sandbox.command("git").args(commit).output().unwrap()).exits(1).stderr, "NO-GO");
     assert_eq!(sandbox.git(&["status", "--porcelain"]), " M src/a.py");
 }
+
+#[test]
+fn an_earlier_go_does_not_pass_for_a_review_that_was_cancelled() {
+    let sandbox = Sandbox::new();
+    sandbox.review(0);
+    sandbox.write("src/b.py", "pass\n");
+    sandbox.stall("inspector-flow");
+    let review = sandbox.spawn(&["review"]);
+    wait_until("the inspector works", || sandbox.calls_of("inspector-flow") == 2);
+    sandbox.run(&["cancel"]).exits(0);
+    Ran::wait(review).exits(130);
+    for format in ["markdown", "html", "sarif", "rdjson", "github", "json"] {
+        assert_has(report(&sandbox, format).stdout, "This is not the latest review");
+    }
+    assert_eq!(report(&sandbox, "sarif").json()["runs"][0]["invocations"][0]["executionSuccessful"], false);
+    assert!(sandbox.run(&["show"]).stdout.starts_with("This is not the latest review"));
+    assert!(sandbox.run(&["show", "B1"]).stdout.starts_with("GO"));
+    sandbox.open_gate();
+    sandbox.review(0);
+    assert!(sandbox.run(&["show"]).stdout.starts_with("GO"));
+}

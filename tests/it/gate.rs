@@ -342,7 +342,7 @@ fn callers_at_once_each_leave_their_mark() {
     refused(&sandbox, &["review", "plan"], "another run holds");
     let skip = |name: &String| sandbox.spawn(&["gate", "skip", name, "--authorizer", USER]);
     let skips: Vec<_> = names.iter().chain(&names).map(skip).collect();
-    sandbox.let_go();
+    sandbox.open_gate();
     let mut codes: Vec<_> = skips.into_iter().map(|child| Ran::wait(child).code.unwrap()).collect();
     codes.sort();
     assert_eq!(codes, [[0; 8], [2; 8]].concat());
@@ -361,7 +361,7 @@ fn a_crash_loses_no_answer_and_counts_no_cycle_twice() {
     let mut child = sandbox.spawn_held(&["gate", "review", "plan"], "gate", &answer);
     child.kill().unwrap();
     child.wait().unwrap();
-    sandbox.let_go();
+    sandbox.open_gate();
     assert_eq!(outcome(&review(&sandbox, &["plan"], 1)), "reject 1");
 
     // This one came between the journal's ledger and its file.

@@ -118,3 +118,49 @@ fn since_last_builds_on_no_incomplete_batch() {
         json!(["src/a.py"])
     );
 }
+
+#[test]
+fn since_last_builds_on_no_batch_that_left_out_what_is_for_review_today() {
+    for role in ["exclude: [src/a.py]", "targets: [src/b.py]"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("src/b.py", "pass\n");
+        sandbox.scripted_config(&format!("roles: {{review: {{{role}}}}}"));
+        let since_last = || sandbox.run(&["review", "--since-last", "--json"]).exits(0).json();
+        assert_eq!(since_last()["coverage"]["reviewed"], json!(["src/b.py"]));
+        sandbox.write("src/b.py", "pass  # again\n");
+        assert_eq!(since_last()["since_batch"], 1);
+        sandbox.scripted_config("");
+        assert_eq!(since_last()["coverage"]["reviewed"], json!(["src/a.py", "src/b.py"]), "{role}");
+    }
+}
+
+#[test]
+fn since_last_reads_a_file_that_moves_out_of_a_skipped_directory() {
+    let sandbox = Sandbox::new();
+    sandbox.write("vendor/x.py", "never_read = 1\n");
+    sandbox.review(0);
+    std::fs::rename(sandbox.repo.join("vendor/x.py"), sandbox.repo.join("src/x.py")).unwrap();
+    sandbox.run(&["review", "--since-last"]).exits(0);
+    assert_has(sandbox.prompt("inspector-flow"), "never_read");
+}
+
+#[test]
+fn since_last_under_the_bases_policy_builds_on_no_batch_under_the_changes_own() {
+    let sandbox = Sandbox::new();
+    sandbox.review(0);
+    let strict =
+        || sandbox.run(&["review", "--since-last", "--policy-from", "main", "--json"]).exits(0).json();
+    assert_eq!(strict()["coverage"]["reviewed"], json!(["src/a.py"]));
+    assert_eq!(strict()["status"], "no_changes");
+}
+
+#[test]
+fn a_carried_finding_follows_its_file_to_a_new_name() {
+    let sandbox = Sandbox::new();
+    sandbox.reports("inspector-flow", &[finding("F1", "C")]);
+    sandbox.review(1);
+    sandbox.reports("inspector-flow", &[]);
+    sandbox.git(&["mv", "src/a.py", "src/c.py"]);
+    let issue = sandbox.run(&["review", "--since-last", "--json"]).exits(1).json()["issues"][0].take();
+    assert_eq!((&issue["location"], &issue["code"]["deleted"]), (&json!("src/c.py:3"), &json!(null)));
+}

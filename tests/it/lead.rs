@@ -341,3 +341,16 @@ fn since_last_sees_a_fix_undone_and_a_decision_withdrawn() {
     sandbox.run(&["decide", &format!("{entry}=withdraw")]).exits(0);
     assert_eq!(since_last(1)["counts"]["C"], 1);
 }
+
+#[test]
+fn the_newest_decision_on_a_finding_counts() {
+    for decision in ["A1=approve", "A1=defer"] {
+        let sandbox = Sandbox::new();
+        sandbox.reports("inspector-flow", &[finding("F1", "C")]);
+        sandbox.review(1);
+        sandbox.run(&["decide", "A1=reject"]).exits(0);
+        sandbox.run(&["review", "--policy-from", "main"]).exits(1);
+        sandbox.run(&["decide", decision]).exits(0);
+        assert_eq!(sandbox.review(1)["suppressed"], json!([]), "{decision}");
+    }
+}

@@ -33,6 +33,7 @@ mod resume;
 mod review;
 mod review_self;
 mod schemas;
+mod secrets;
 mod settings;
 mod stats;
 mod supervisor;

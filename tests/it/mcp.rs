@@ -83,7 +83,7 @@ async fn a_held_review_takes_four_calls_and_shows_no_raw_findings() {
 #[tokio::test]
 async fn a_long_review_reports_progress_and_outlasts_its_call() {
     let sandbox = Sandbox::new();
-    sandbox.script("inspector-flow", r#"until [ -e "$SCRIPTS/go" ]; do sleep 0.02; done"#);
+    sandbox.script("inspector-flow", GATE);
     let lead = Lead::of(&sandbox).await;
     let heard = || lead.0.service().0.lock().unwrap().clone();
     let progressed = async {
@@ -98,7 +98,7 @@ async fn a_long_review_reports_progress_and_outlasts_its_call() {
     }
     assert_eq!(lead.call("await", json!({"wait_seconds": 0})).await["status"], "running");
     assert_has(lead.try_call("review", json!({"fresh": true})).await.unwrap_err(), "still running");
-    put(&sandbox.scripts.join("go"), "");
+    sandbox.open_gate();
     let verdict = lead.call("await", json!({"wait_seconds": 600})).await;
     assert_eq!((&verdict["verdict"], &verdict["batch"], sandbox.calls().len()), (&json!("GO"), &json!(1), 4));
 }

@@ -42,11 +42,11 @@ fn metrics_pass_promtool_and_count_each_run_once() {
 
     sandbox.stall("auditor");
     let first = daemon.submit(&sandbox.repo);
-    wait_until("the auditor works", || sandbox.times_called("auditor") == 1);
+    wait_until("the auditor works", || sandbox.calls_of("auditor") == 1);
     let second = daemon.submit(&sandbox.repo);
     assert_samples(&scrape(&sandbox, &daemon), &["queue_length 1", "runs_running 1"]);
     sandbox.run(&["cancel", &second]).exits(0);
-    sandbox.release();
+    sandbox.open_gate();
     daemon.outcome(&first);
     sandbox.run(&["decide", "A1=defer"]).exits(0);
     assert_samples(
@@ -228,4 +228,40 @@ fn in_slack_a_finding_stays_text_and_the_url_reaches_no_record() {
     grep.args(["-rl", "hidden-path", ".assize"])
         .args(["storage", "journal.db"].map(|name| sandbox.state.join(name)));
     Ran::from(grep.output().unwrap()).exits(1);
+}
+
+#[test]
+fn a_run_that_was_cancelled_tells_of_its_verdict_once_it_is_resumed() {
+    let (sandbox, hooks) = (Sandbox::new(), Inbox::start(|_, _| Some(200)));
+    sandbox.scripted_config(&format!("notify: [{{url: '{}/ends', on: [no-go, cancelled]}}]", hooks.url));
+    sandbox.reports("inspector-flow", &[finding("F1", "C")]);
+    sandbox.stall("auditor");
+    let daemon = sandbox.daemon(&[]);
+    let review = sandbox.spawn(&["review"]);
+    wait_until("the auditor works", || sandbox.calls_of("auditor") == 1);
+    sandbox.run(&["cancel"]).exits(0);
+    Ran::wait(review).exits(130);
+    sandbox.open_gate();
+    sandbox.run(&["resume"]).exits(1);
+    let told: Vec<_> = hooks.json("/ends").iter().map(|letter| letter["status"].clone()).collect();
+    assert_eq!(told, ["cancelled", "completed"]);
+    assert_samples(&scrape(&sandbox, &daemon), &["workflow_completions_total{status=\"completed\"} 1"]);
+}
+
+#[test]
+fn a_held_batch_tells_those_who_ask_for_that_and_the_others_when_it_is_finished() {
+    let (sandbox, hooks) = (Sandbox::new(), Inbox::start(|_, _| Some(200)));
+    let url = &hooks.url;
+    sandbox.scripted_config(&format!(
+        "notify: [{{url: '{url}/held', on: held}}, {{url: '{url}/ends', on: no-go}}]"
+    ));
+    sandbox.reports("inspector-flow", &[finding("F1", "C")]);
+    sandbox.run(&["review", "--hold"]).exits(1);
+    let held = hooks.json("/held").remove(0);
+    assert_eq!(
+        (&held["type"], &held["verdict"], hooks.letters().len()),
+        (&"run.held".into(), &"NO-GO".into(), 1)
+    );
+    sandbox.run(&["finish"]).exits(1);
+    assert_eq!((hooks.json("/held").len(), hooks.json("/ends").len()), (1, 1));
 }

@@ -8,20 +8,16 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Notes its pid, and answers once the file `go` exists.
-const WAITS: &str = r#"echo $$ >"$SCRIPTS/pid.tmp"; mv "$SCRIPTS/pid.tmp" "$SCRIPTS/pid"; until [ -e "$SCRIPTS/go" ]; do sleep 0.02; done"#;
-
 /// Starts a review whose inspector-flow waits, and returns once the other agents have finished.
 fn waiting_review(sandbox: &Sandbox, args: &[&str]) -> (Child, String) {
-    sandbox.script("inspector-flow", WAITS);
+    sandbox.script("inspector-flow", &format!("echo $$ >\"$SCRIPTS/pid\"; {GATE}"));
     let child = sandbox.spawn(&[&["review", "--json"], args].concat());
     wait_until("three agents have finished", || {
         let status = sandbox.run(&["status", "--json"]).exits(0).json();
         let agents = status["runs"][0]["agents"].as_array().cloned().unwrap_or_default();
         agents.iter().filter(|agent| agent["status"] == "completed").count() == 3
-            && sandbox.scripts.join("pid").exists()
     });
-    (child, std::fs::read_to_string(sandbox.scripts.join("pid")).unwrap())
+    (child, sandbox.noted("pid"))
 }
 
 fn signal(child: &Child, signal: Signal) {
@@ -46,7 +42,7 @@ fn a_living_agent_is_adopted_and_the_options_are_kept() {
         wait_until("it is resumed", || {
             sandbox.run(&["status", "--json"]).json()["runs"][0]["interrupted"] == false
         });
-        put(&sandbox.scripts.join("go"), "");
+        sandbox.open_gate();
         let report = Ran::wait(resumed).exits(0).json();
         assert_eq!(
             (sandbox.calls().len(), &report["batch"], &report["verdict"]),
@@ -95,7 +91,7 @@ fn ctrl_c_and_cancel_stop_every_agent_and_keep_the_answers() {
             assert_eq!(attempts(&report, "inspector-flow"), ["L1 cancelled"]);
         }
         assert!(!is_alive(&pid) && !sandbox.exists(".assize/project/reviews/code/active"), "{how}");
-        put(&sandbox.scripts.join("go"), "");
+        sandbox.open_gate();
         let report =
             sandbox.run(&[if how == "cancel" { "review" } else { "resume" }, "--json"]).exits(0).json();
         assert_eq!(
@@ -202,7 +198,7 @@ fn a_database_that_is_locked_for_ten_seconds_only_delays_the_run() {
     let (child, _) = waiting_review(&sandbox, &[]);
     let other = rusqlite::Connection::open(sandbox.state.join("journal.db")).unwrap();
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
-    put(&sandbox.scripts.join("go"), "");
+    sandbox.open_gate();
     sandbox.run(&["status"]).exits(0);
     std::thread::sleep(Duration::from_secs(10));
     other.execute_batch("COMMIT").unwrap();
@@ -253,7 +249,7 @@ fn an_answer_that_came_after_the_crash_is_kept_when_the_run_is_given_up() {
     let sandbox = Sandbox::new();
     let (child, _) = waiting_review(&sandbox, &[]);
     crash(child);
-    put(&sandbox.scripts.join("go"), "");
+    sandbox.open_gate();
     wait_until("the agent has ended", || processes(&sandbox).is_empty());
     sandbox.run(&["cancel"]).exits(0);
     assert_eq!((&sandbox.review(0)["verdict"], sandbox.calls().len()), (&json!("GO"), 4));

@@ -164,3 +164,12 @@ fn a_change_that_targets_its_review_elsewhere_is_warned_of() {
     assert_has(&sandbox.review(0)["warnings"], "edits the policy");
     assert_has(sandbox.run(&["review"]).stdout, "edits the policy");
 }
+
+#[test]
+fn a_fault_of_yaml_is_told_in_a_users_words() {
+    let sandbox = Sandbox::new();
+    sandbox.config("deny_patterns: []\ndeny_patterns: []\n");
+    let said = sandbox.run(&["review"]).exits(2).stderr;
+    assert_has(&said, "`deny_patterns` is not allowed here at line 2");
+    assert_lacks(said, "Options");
+}

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::route::{Ask, Nothing};
 use crate::base::{disk, refuse};
 use crate::dispatch::{Request, RunOptions};
+use crate::findings::Verdict;
 use crate::levels::Pick;
 use crate::pipeline::{LONGEST_TIMEOUT_SECS, Stage};
 
@@ -27,6 +28,8 @@ pub struct NewRun {
     role: Option<String>,
     base: Option<String>,
     hold: Option<bool>,
+    /// The mildest verdict with which `assize finish` exits with 1.
+    fail_on: Option<Verdict>,
     /// Relative to the top of the repository.
     #[serde(default)]
     paths: Vec<String>,
@@ -45,7 +48,7 @@ pub struct NewRun {
 }
 
 impl From<Request> for NewRun {
-    fn from(Request { repo, role, paths, base, hold, since_last, options, .. }: Request) -> Self {
+    fn from(Request { repo, role, paths, base, hold, since_last, fail_on, options, .. }: Request) -> Self {
         let RunOptions {
             policy_from, fresh, timeout_secs: timeout, picks: stages, max_tokens, max_cost, ..
         } = options;
@@ -55,6 +58,7 @@ impl From<Request> for NewRun {
             role,
             base,
             hold,
+            fail_on,
             paths,
             since_last,
             fresh,
@@ -94,6 +98,7 @@ impl NewRun {
             paths: self.paths,
             base: self.base,
             hold: self.hold.unwrap_or_default(),
+            fail_on: self.fail_on,
             since_last: self.since_last.unwrap_or_default(),
             options: RunOptions {
                 policy_from: self.policy_from,

@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sha2::Digest as _;
 
 use crate::base::{disk, sha256, sha256_of};
 use crate::store::Digest;

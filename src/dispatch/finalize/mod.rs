@@ -64,8 +64,9 @@ impl Dispatcher {
     ) -> Result<()> {
         let run = record.report.run.clone();
         let _turn = blocking(|| Lock::dir(&self.turn_dir(&run)))?;
+        // A run that was cancelled and then resumed has a seal already, and still comes to a new end.
+        let again = self.store.run(&run)?.is_some_and(|stored| !Status::OPEN.contains(&stored.report.status));
         let earlier = self.store.seal(&run)?;
-        let again = earlier.is_some();
         let mut seal =
             earlier.unwrap_or_else(|| Seal { storage: outlets.storage.clone(), ..Seal::default() });
         let fresh =
@@ -102,7 +103,7 @@ impl Dispatcher {
         });
         self.commit_sealed(record, &seal, &events)?;
         if !again {
-            observe::notify(&outlets.notify, &record.report, &summary, &outlets.secrets);
+            observe::notify(&outlets.notify, &record.report, Some(&summary), &outlets.secrets);
         }
         Ok(())
     }

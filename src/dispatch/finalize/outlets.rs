@@ -12,8 +12,8 @@ use crate::store::RunRecord;
 #[derive(Clone)]
 pub struct Outlets {
     pub(super) storage: Storage,
-    pub(super) notify: Vec<Notify>,
-    pub(super) secrets: Secrets,
+    pub notify: Vec<Notify>,
+    pub secrets: Secrets,
     /// Some of the run's settings could not be read, so `storage` may not be what was meant.
     pub(super) is_guess: bool,
 }

@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use super::SUMMARY;
 use super::artifacts::{self, Files};
 use crate::base::{http, sha256};
-use crate::config::{Location, Storage};
+use crate::config::{Location, STORED_RUNS, Storage};
 use crate::pipeline::Report;
 use crate::store::{Digest, Store};
 
@@ -43,7 +43,7 @@ impl Shelf {
             Some(url) => url.parse().map_err(|problem| anyhow!("storage.url: {problem}"))?,
             None => Location::Directory(store.dir.join("storage")),
         };
-        let key = format!("runs/{}/{}", repository_name(&report.repo), report.run);
+        let key = format!("{STORED_RUNS}/{}/{}", repository_name(&report.repo), report.run);
         Ok(Self { storage: storage.clone(), location, key })
     }
 

@@ -8,7 +8,7 @@ use crate::dispatch::slots::Slot;
 use crate::dispatch::{Setup, sticky};
 use crate::engine::{Reply, http};
 use crate::levels::Failure;
-use crate::pipeline::{CachedAnswer, Ending, Event, Finished, Mode, Report, Stage, Started, read_answer};
+use crate::pipeline::{CachedAnswer, Ending, Event, Finished, Mode, Report, Stage, Started, read_redacted};
 use crate::repo::Snapshot;
 
 const LONGEST_REASON_BYTES: usize = 1_000;
@@ -30,12 +30,8 @@ impl Run {
         let store = &self.dispatcher.store;
         for Ended { started, reply, mode, at, .. } in &all {
             let Some(agent) = self.panel.agent(&started.agent) else { continue };
-            let read = reply.answer.clone().and_then(|text| {
-                // A patch has to stay as it is; its secrets are the work tree's own.
-                let text =
-                    if self.tasks[&started.agent].0.writes() { text } else { self.secrets.redact(&text) };
-                read_answer(agent.ask.stage, &text)
-            });
+            let read =
+                reply.answer.clone().and_then(|text| read_redacted(agent.ask.stage, &text, &self.secrets));
             let ending = match read {
                 Ok(answer) => {
                     let Started { level, last_resort, .. } = started.clone();

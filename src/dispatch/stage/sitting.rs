@@ -207,7 +207,9 @@ impl<'a> Sitting<'a> {
                 [finished.stdout, finished.stderr].map(|text| self.bench.setup.secrets.redact(&text));
             found.extend(check_findings(&shown, finished.success, &stdout, &stderr));
         }
-        Ok(serde_json::from_str(&self.bench.setup.secrets.redact(&serde_json::to_string(&found)?))?)
+        let mut found = json!(found);
+        self.bench.setup.secrets.redact_within(&mut found);
+        Ok(serde_json::from_value(found)?)
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::base::secrets::Secrets;
 use crate::base::{disk, fingerprint, refuse};
 use crate::brief::StageBrief;
 use crate::config::{MAX_CONFIG_BYTES, Pipeline, Unit};
@@ -165,7 +166,8 @@ impl<'a> Work<'a> {
         let absent = absent.map(|(pattern, _)| pattern.clone()).collect();
         let mut seen = std::collections::HashSet::new();
         let artifacts = matches.into_iter().flatten().filter(|file| seen.insert(file.path.clone())).collect();
-        Ok(Self { unit, code: SnapshotCode::new(snapshot), artifacts, absent })
+        // A stage's findings hold no excerpts.
+        Ok(Self { unit, code: SnapshotCode::new(snapshot, Secrets::default()), artifacts, absent })
     }
 
     pub fn snapshot(&self) -> &Snapshot {

@@ -9,6 +9,7 @@ use super::endpoint::Endpoint;
 use super::exchange::Session;
 use super::features::Feature;
 use super::transcript::{Entry, Transcript};
+use super::unsettled::Unsettled;
 use super::wire::{Call, Said, Stop};
 use super::workspace::Workspace;
 use super::{Context, repair, tools};
@@ -37,6 +38,7 @@ pub struct Agent<'a> {
     pub endpoint: Endpoint,
     pub workspace: Arc<Workspace>,
     pub transcript: Transcript,
+    pub unsettled: Unsettled,
     pub session: Session,
     pub deadline: Instant,
     log: String,
@@ -59,7 +61,8 @@ impl<'a> Agent<'a> {
         let transcript =
             aside(move || Transcript::open(path, &request)).await.map_err(|error| format!("{error:#}"))?;
         // The budget of a resumed run starts from finished attempts only.
-        context.budget.charge(transcript.usage());
+        let unsettled = Unsettled::open(context.turns.with_extension("unsettled"));
+        context.budget.charge(transcript.usage() + unsettled.bound());
 
         Ok(Self {
             assignment,
@@ -70,6 +73,7 @@ impl<'a> Agent<'a> {
             context,
             endpoint,
             transcript,
+            unsettled,
         })
     }
 
@@ -93,7 +97,9 @@ impl<'a> Agent<'a> {
         if let Err(failure) = &answer {
             self.note(&format!("failed: {}", failure.reason));
         }
-        Reply { answer, usage: self.usage(), log: text::tail(&self.log, MAX_LOG_BYTES) }
+        let reply = Reply { answer, usage: self.usage(), log: text::tail(&self.log, MAX_LOG_BYTES) };
+        self.unsettled.close();
+        reply
     }
 
     async fn converse(&mut self) -> Result<String, Failure> {
@@ -266,7 +272,7 @@ impl<'a> Agent<'a> {
     }
 
     fn usage(&self) -> Usage {
-        let unknown = if self.session.unreported > 0 { Usage::default() } else { Usage::FREE };
+        let unknown = if self.unsettled.is_empty() { Usage::FREE } else { Usage::default() };
         self.transcript.usage() + unknown
     }
 

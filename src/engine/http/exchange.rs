@@ -43,8 +43,7 @@ pub struct Session {
     /// Features that the endpoint has accepted, which a later error is therefore not about.
     accepted: Features,
     retries: usize,
-    /// Requests that may have been billed and gave no reply.
-    pub unreported: usize,
+
     /// The budget lowered the last request's limit on output.
     pub squeezed: bool,
 }
@@ -176,7 +175,7 @@ impl Agent<'_> {
         let level = &self.assignment.level;
         let need = self.need(features)?;
         let reservation = self.context.budget.reserve(level, need).await?;
-        let output_tokens = reservation.output_tokens;
+        let output_tokens = reservation.bound.output_tokens;
         self.session.squeezed = output_tokens < need.output;
         self.report(&format!("asking {}", self.endpoint.model));
 
@@ -188,12 +187,12 @@ impl Agent<'_> {
             }
         };
         // Counted first, as a timeout or a cancellation ends this function at any await.
-        self.session.unreported += 1;
+        self.unsettled.sending(reservation.bound);
         let response = match request.send().await {
             Ok(response) if response.status().is_success() => response,
             Err(error) if !error.is_connect() => return Err(errors::transport(error.without_url()).into()),
             unserved => {
-                self.session.unreported -= 1;
+                self.unsettled.settled();
                 reservation.settle(Usage::FREE);
                 return Err(match unserved {
                     Ok(response) => Mishap::Rejected(Rejection::read(response).await),
@@ -202,7 +201,7 @@ impl Agent<'_> {
             }
         };
         let mut said = wire::read(self.endpoint.api, response, || *lead = None).await?;
-        self.session.unreported -= 1;
+        self.unsettled.settled();
 
         let priced = |usage| Usage { cost_usd: level.price.map(|price| price.cost(&usage)), ..usage };
         said.usage = said.usage.map(priced);

@@ -15,6 +15,7 @@ mod repair;
 mod responses;
 mod tools;
 mod transcript;
+mod unsettled;
 mod warm;
 mod wire;
 mod workspace;

@@ -18,7 +18,7 @@ pub fn structured(path: &str, content: &str) -> Result<Value, String> {
     let content = text::clean(content);
     match path.to_lowercase().ends_with(".json") {
         true => serde_json::from_str(&content).map_err(|error| error.to_string()),
-        false => yaml::parse(&content).map_err(|error| error.to_string()),
+        false => yaml::parse(&content),
     }
 }
 

@@ -31,7 +31,7 @@ pub enum Deliverable {
 
 impl Handover {
     pub fn read(source: &str) -> Result<Self, String> {
-        let document: Value = yaml::parse(&text::clean(source)).map_err(|error| error.to_string())?;
+        let document: Value = yaml::parse(&text::clean(source))?;
         let entries = [&document, &document["handover"]].into_iter().filter_map(Value::as_object).flatten();
         let set = entries.filter(|(_, value)| !value.is_null());
         let flat = Value::Object(set.map(|(key, value)| (key.to_lowercase(), value.clone())).collect());

@@ -14,6 +14,11 @@ pub const SOLO: &str = "roles:\n  review:\n    dynamic: {max: 0}\n    \
 pub const GATE: &str = "until [ -e \"$SCRIPTS/gate\" ]; do [ -d \"$SCRIPTS\" ] || exit 1; sleep 0.05; done";
 
 impl Sandbox {
+    /// Has an agent wait for [`Sandbox::open_gate`] before it answers.
+    pub fn stall(&self, who: &str) {
+        self.script(who, GATE);
+    }
+
     pub fn open_gate(&self) {
         put(&self.scripts.join("gate"), "");
     }

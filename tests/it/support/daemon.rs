@@ -17,9 +17,6 @@ use super::{Sandbox, wait_until};
 /// Only turns a hang into a failure.
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(120));
 
-/// Shell code that waits until [`Sandbox::release`], or until the sandbox is gone.
-pub const STALL: &str = "while [ -d \"$SCRIPTS\" ] && [ ! -e \"$SCRIPTS/go\" ]; do sleep 0.05; done";
-
 /// It is killed when dropped.
 pub struct Daemon {
     pub child: Child,
@@ -49,19 +46,6 @@ impl Sandbox {
         let kept = || fs::read_to_string(self.state.join("daemon/token")).unwrap().trim().to_owned();
         daemon.token = given.unwrap_or_else(kept);
         daemon
-    }
-
-    pub fn stall(&self, who: &str) {
-        self.script(who, STALL);
-    }
-
-    pub fn release(&self) {
-        fs::write(self.scripts.join("go"), "").unwrap();
-    }
-
-    /// How often an agent has been called.
-    pub fn times_called(&self, agent: &str) -> usize {
-        self.calls().iter().filter(|call| call.split(' ').next() == Some(agent)).count()
     }
 
     /// A further repository, with the same change as the first.

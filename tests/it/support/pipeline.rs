@@ -5,7 +5,7 @@ use std::process::Child;
 
 use serde_json::Value;
 
-use super::{Sandbox, wait_until};
+use super::{GATE, Sandbox, wait_until};
 
 pub const PIPELINE: &str = ".assize/settings/pipeline.yaml";
 
@@ -19,17 +19,12 @@ impl Sandbox {
         sandbox
     }
 
-    /// Starts assize, and returns once `agent` is at work. It answers after [`Sandbox::let_go`].
+    /// Starts assize, and returns once `agent` is at work. It answers after [`Sandbox::open_gate`].
     pub fn spawn_held(&self, args: &[&str], agent: &str, then: &str) -> Child {
-        let hold = "touch \"$SCRIPTS/held\"; until [ -e \"$SCRIPTS/go\" ] || [ ! -d \"$SCRIPTS\" ]; do sleep 0.05; done";
-        self.script(agent, &format!("{hold}\n{then}"));
+        self.script(agent, &format!("touch \"$SCRIPTS/held\"; {GATE}\n{then}"));
         let child = self.spawn(args);
         wait_until("the agent is at work", || self.scripts.join("held").exists());
         child
-    }
-
-    pub fn let_go(&self) {
-        super::put(&self.scripts.join("go"), "");
     }
 
     /// The runs that `assize status` lists.
