@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Dispatcher;
+use super::run::attempt_id;
 use crate::base::secrets::Secrets;
 use crate::base::{disk, text};
 use crate::engine::{MAX_LOG_BYTES, Reply};
@@ -21,7 +22,7 @@ pub struct Log {
     pub attempt: usize,
     pub level: String,
     pub outcome: Outcome,
-    /// Null for an attempt that is running, was cached, or whose log `gc` has removed.
+    /// Null for a cached answer, after `gc`, and while an attempt runs elsewhere or has shown nothing.
     pub log: Option<String>,
 }
 
@@ -66,12 +67,22 @@ impl Dispatcher {
         disk::read_text(&self.log_path(run, name), MOST_LOG_BYTES)
     }
 
+    fn log_so_far(&self, report: &Report, id: &str) -> Result<Option<String>> {
+        let log = self.site_of(report)?.log_so_far(id);
+        let record = self.store.run(&report.run)?.filter(|_| !log.is_empty());
+        // A supervisor knows only the secrets in its agent's environment.
+        Ok(record.map(|record| self.outlets(&record).secrets.redact(&log)))
+    }
+
     /// The logs of the agents whose names hold `wanted`.
     pub fn logs(&self, report: &Report, wanted: &str) -> Result<Vec<Log>> {
         let mut logs = Vec::new();
         for agent in report.agents.iter().filter(|agent| agent.name.contains(wanted)) {
             for (attempt, ran) in (1..).zip(&agent.attempts) {
-                let log = self.read_log(&report.run, &log_name(&agent.name, attempt))?;
+                let log = match ran.outcome {
+                    Outcome::Running => self.log_so_far(report, &attempt_id(&agent.name, attempt))?,
+                    _ => self.read_log(&report.run, &log_name(&agent.name, attempt))?,
+                };
                 let (agent, level) = (agent.name.clone(), ran.level.clone());
                 logs.push(Log { agent, attempt, level, outcome: ran.outcome, log });
             }

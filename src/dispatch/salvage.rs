@@ -43,7 +43,7 @@ impl Dispatcher {
                 timeout_secs: rules.timeout_secs,
                 patient,
             };
-            let left = site.left_answer(&attempt_id(started), &assignment);
+            let left = site.left_answer(&attempt_id(&started.agent, started.attempt), &assignment);
             if let Some(Ok(answer)) = left.map(|text| read_redacted(ask.stage, &text, &setup.secrets)) {
                 let key = engines.cache_key(&ask.key, &assignment.level);
                 answers.push((key, CachedAnswer { level: assignment.level, mode, last_resort, answer }));

@@ -316,6 +316,11 @@ impl Site {
             .ok()
     }
 
+    /// What a process on this machine has shown so far.
+    pub fn log_so_far(&self, id: &str) -> String {
+        self.job(id).log()
+    }
+
     /// Removes an attempt's files, once its reply is in the journal.
     pub fn forget(&self, id: &str) {
         warn(disk::remove_dir(&self.job(id).dir));

@@ -46,3 +46,20 @@ fn a_password_is_hidden_however_it_is_quoted_and_also_in_a_suppressed_finding() 
     assert_has(&sandbox.review(0)["suppressed"][0], "# [redacted]");
     assert_eq!(leaks(&sandbox, "Sesame123"), Vec::<PathBuf>::new());
 }
+
+#[test]
+fn the_log_of_a_running_agent_can_be_read_and_holds_no_secret() {
+    const HOOK: &str = "http://127.0.0.1:1/hooks/T0ken";
+    let sandbox = Sandbox::new();
+    sandbox.scripted_config(&format!("notify: [{{url: '{HOOK}', on: failed}}]"));
+    sandbox.script("inspector-flow", &format!("echo 'reading {HOOK}' >&2; {GATE}"));
+    let review = sandbox.spawn(&["review"]);
+    let mut shown = String::new();
+    wait_until("the log shows", || {
+        shown = sandbox.run(&["logs", "flow"]).stdout;
+        shown.contains("reading")
+    });
+    assert_has(shown, "on L1: running\nreading [redacted]");
+    sandbox.open_gate();
+    Ran::wait(review).exits(0);
+}

@@ -254,7 +254,7 @@ impl Run {
         }
         let (dispatcher, run, agent) = (self.dispatcher.clone(), self.id.clone(), started.agent.clone());
         let attempt = Attempt {
-            id: attempt_id(&started),
+            id: attempt_id(&started.agent, started.attempt),
             assignment: Assignment {
                 task,
                 level: started.level.clone(),
@@ -287,6 +287,6 @@ impl Run {
     }
 }
 
-pub fn attempt_id(started: &Started) -> String {
-    format!("{}.{}", started.agent, started.attempt)
+pub fn attempt_id(agent: &str, attempt: usize) -> String {
+    format!("{agent}.{attempt}")
 }

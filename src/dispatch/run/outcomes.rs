@@ -76,7 +76,11 @@ impl Run {
             blocking(|| store.keep_answers(&answers))?;
         }
         self.record(&events)?;
-        blocking(|| all.iter().for_each(|ended| self.site.forget(&attempt_id(&ended.started))));
+        blocking(|| {
+            all.iter().for_each(|Ended { started, .. }| {
+                self.site.forget(&attempt_id(&started.agent, started.attempt))
+            })
+        });
         Ok(())
     }
 

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { cost, duration, runName, tokens } from "../format.js";
 import { badge, callout, empty, facts, logLink, panel } from "../parts.js";
 import { attemptsOf } from "../run/attempts.js";
-import { header, pace } from "../run/header.js";
+import { header, isWorking, pace } from "../run/header.js";
 
 /** @import { Log, Page, Run } from "../types.js" */
 /** @import { Try } from "../run/attempts.js" */
@@ -47,6 +47,8 @@ export async function logs(fields, id) {
   return {
     title: `Logs of ${runName(run)}`,
     ...pace(run),
+    // No event tells that a log has grown.
+    isPolled: isWorking(run),
     draw: () => [header(run, "Logs"), draw()],
   };
 }
@@ -58,7 +60,7 @@ export async function logs(fields, id) {
 function sheet(attempt, text) {
   const isRunning = attempt.tone === "busy";
   let absence = "This attempt left no log, or gc has removed it";
-  if (isRunning) absence = "The log appears when the attempt ends";
+  if (isRunning) absence = "Nothing yet. Over HTTP and on a worker, the log appears when the attempt ends";
   if (attempt.outcome === "cached") absence = "The answer came from the cache, so nothing ran";
   return panel(
     `${attempt.agent}, attempt ${attempt.number}`,
