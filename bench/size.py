@@ -11,8 +11,8 @@ from .lab import Lab
 
 RUNS, INSPECTORS = 125, 8
 AGENTS = RUNS * INSPECTORS
-# The threads that did a review's file work end after ten idle seconds.
-SETTLING_SECONDS = 12
+# The threads that did a review's file work end after an idle second, and the daemon then shrinks.
+SETTLING_SECONDS = 4
 WATCHED_SECONDS = 5
 
 

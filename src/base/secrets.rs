@@ -16,7 +16,7 @@ fn is_word(value: &str) -> bool {
 fn spellings(secret: &str) -> Vec<String> {
     let unfolded = secret.replace("\\n", "\n");
     // The armour of a PEM block is no secret, and tells a reviewer that a key stands there.
-    let lines = unfolded.lines().map(str::trim).filter(|line| !line.starts_with("-----"));
+    let lines = unfolded.lines().map(str::trim).filter(|line| !line.starts_with("-----") && !is_word(line));
     let escaped = |text: &str| {
         let quoted = Value::from(text).to_string();
         quoted[1..quoted.len() - 1].to_owned()

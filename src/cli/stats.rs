@@ -10,7 +10,7 @@ use super::{App, Exit};
 use crate::base::text;
 use crate::dispatch::Dispatcher;
 use crate::findings::{Decision, Issue, Resolution};
-use crate::levels::Usage;
+use crate::levels::{Cause, Usage};
 use crate::pipeline::review::whole_name;
 use crate::pipeline::{AgentReport, AttemptReport, Outcome, Report, Stage};
 use crate::store::RunFilter;
@@ -159,6 +159,10 @@ impl Tally {
     fn add_attempt(&mut self, attempt: &AttemptReport) {
         if attempt.outcome == Outcome::Cached {
             self.cached += 1;
+            return;
+        }
+        // A budget refused its first request, so it says nothing of its level.
+        if attempt.cause == Some(Cause::Budget) && attempt.usage.tokens() == 0 {
             return;
         }
         self.attempts += 1;

@@ -20,9 +20,6 @@ pub struct Storage {
     pub instance_role: bool,
 }
 
-/// The directory of a storage that holds all that assize puts there.
-pub const STORED_RUNS: &str = "runs";
-
 /// What `storage.url` names.
 #[derive(Debug, PartialEq)]
 pub enum Location {

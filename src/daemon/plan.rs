@@ -6,12 +6,14 @@ use anyhow::Result;
 
 use super::timetable::Timetable;
 use crate::base::refuse;
+use crate::base::secrets::Secrets;
 use crate::config::{Config, OwnLayers, ScheduleConfig, Settings};
 use crate::repo::Repo;
 
 pub struct Plan {
     pub config: Config,
     pub schedules: Vec<Schedule>,
+    pub secrets: Secrets,
     /// With their links resolved.
     roots: Vec<PathBuf>,
 }
@@ -50,7 +52,7 @@ impl Plan {
         let schedules = schedules.collect::<Result<_>>()?;
         settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         layers.hold();
-        Ok(Self { config: settings.config, schedules, roots })
+        Ok(Self { secrets: settings.secrets(), config: settings.config, schedules, roots })
     }
 
     /// The repository that `path` lies in, if the daemon may work on it.

@@ -126,8 +126,8 @@ impl Daemon {
                 // It is still owed, and the next daemon catches up.
                 Err(_) if self.draining.is_cancelled() => return,
                 Err(error) => {
-                    let message = format!("{error:#}");
-                    complain(error);
+                    let message = self.plan().secrets.redact(&format!("{error:#}"));
+                    tracing::error!(schedule = name, "{message}");
                     let told = state
                         .last
                         .take()

@@ -11,6 +11,7 @@ use super::prepare::Pin;
 use crate::base::disk::Lock;
 use crate::base::{blocking, now, refuse, stamp};
 use crate::findings::{Choice, Correction, Decision, Dismissal, Issue, Resolved};
+use crate::levels::Cause;
 use crate::observe;
 use crate::pipeline::{Event, Report, Status};
 use crate::project::{self, DISMISSED, Home, Scope};
@@ -42,11 +43,12 @@ impl Dispatcher {
         }
     }
 
-    /// Its report, which must not pass for that of a later review that failed or was cancelled.
+    /// Its report, which must not pass for that of a later review that is queued, failed or was cancelled.
     pub fn latest_report(&self, repo: &Path, role: Option<&str>) -> Result<Report> {
         let mut report = self.report(self.latest_batch(repo, role)?)?;
         let filter = RunFilter { repo: Some(repo), role: Some(&report.role), ..RunFilter::default() };
-        let is_unfinished = |other: &Report| matches!(other.status, Status::Failed | Status::Cancelled);
+        let is_unfinished =
+            |other: &Report| matches!(other.status, Status::Queued | Status::Failed | Status::Cancelled);
         let newest = self
             .store
             .find(&filter, |other| other.report.run == report.run || is_unfinished(&other.report))?;
@@ -55,7 +57,7 @@ impl Dispatcher {
                 format!(
                     "This is not the latest review. The run {} came after it, and did not complete: {}",
                     later.run,
-                    later.message.unwrap_or_default()
+                    later.message.as_deref().unwrap_or("it is still queued")
                 )
             });
         Ok(report)
@@ -221,7 +223,10 @@ impl Batch {
         let number = self.number();
         blocking(|| {
             crate::repo::sweep_scratch(&self.pin.snapshot.store)?;
-            self.scope.archive(number)?;
+            // Once this batch is archived, `active/` may be a newer one's.
+            if !self.is_archived() {
+                self.scope.archive(number)?;
+            }
             self.record.report.dir = Some(self.scope.relative(Some(number)));
             self.set_final_status();
             for step in [Home::record_escalations, Home::draft_handover] {
@@ -258,7 +263,11 @@ impl Batch {
             Some(_) if report.warnings.is_empty() => Status::Completed,
             Some(_) => Status::CompletedWithWarnings,
         };
-        report.message = report.verdict.is_none().then(|| "no inspector completed".into());
+        let mut attempts = report.agents.iter().flat_map(|agent| &agent.attempts);
+        let refused = attempts.find(|attempt| attempt.cause == Some(Cause::Budget));
+        let why = refused.and_then(|attempt| attempt.reason.as_ref()).map(|reason| format!(": {reason}"));
+        report.message =
+            report.verdict.is_none().then(|| format!("no inspector completed{}", why.unwrap_or_default()));
     }
 }
 

@@ -70,7 +70,8 @@ impl Dispatcher {
     ///
     /// If the run has started, the caller holds its scope.
     pub async fn end_early(&self, mut record: RunRecord, status: Status, reason: &str) -> Result<()> {
-        let id = record.report.run.clone();
+        let (id, outlets) = (record.report.run.clone(), self.outlets(&record));
+        let reason = &outlets.secrets.redact(reason);
         let (site, mut panel) = (self.site_of(&record.report)?, self.panel(&id)?);
         if let Err(error) = self.salvage(&record, &site, &panel).await {
             tracing::warn!("cannot keep the last answers of {id}: {error:#}");
@@ -99,7 +100,6 @@ impl Dispatcher {
             (status, Some(reason.to_owned()), None, None);
         report.duration_ms = elapsed_ms(report.started_at_ms, now());
         panel.describe(report);
-        let outlets = self.outlets(&record);
         self.finalize(&mut record, None, &outlets, events).await
     }
 

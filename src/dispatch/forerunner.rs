@@ -36,9 +36,9 @@ impl Forerunner {
             ..RunFilter::default()
         };
         // A batch under the change's own policy proves nothing to one who asks for another.
+        let policy = &request.options.policy_from;
         let is_same_ask = |earlier: Request| {
-            earlier.paths == request.paths
-                && (earlier.options.policy_from.is_some() || request.options.policy_from.is_none())
+            earlier.paths == request.paths && (policy.is_none() || earlier.options.policy_from == *policy)
         };
         let fits = |record: &RunRecord| {
             record.report.complete
@@ -50,23 +50,17 @@ impl Forerunner {
         Ok(found.filter(|earlier| earlier.covers(now, selection).unwrap_or(false)))
     }
 
-    /// Whether it read all of its change that is for review today. Settings and names may have changed since.
+    /// Whether it read all of its change that is for review today. Settings may have changed since.
     fn covers(&self, now: &Snapshot, selection: &Selection) -> Result<bool> {
-        let (skipped, wanted): (Vec<_>, Vec<_>) =
-            self.snapshot.change(selection)?.into_iter().partition(|file| file.skip.is_some());
-        let unread: HashSet<_> = skipped
-            .iter()
-            .map(|file| &file.path)
-            .chain(self.report.coverage.skipped.iter().map(|file| &file.path))
-            .collect();
+        // The attributes that skip files come from the base.
+        let mut earlier = self.snapshot.clone();
+        earlier.base.clone_from(&now.base);
+        let mut wanted = earlier.change(selection)?;
+        wanted.retain(|file| file.skip.is_none());
+        let unread: HashSet<_> = self.report.coverage.skipped.iter().map(|file| &file.path).collect();
         let was_read =
             |(path, lines)| !unread.contains(&path) && self.report.hunks.get(&path) == Some(&lines);
-        let comes_to_light = |file: &ChangedFile| {
-            file.skip.is_none() && file.old_path.as_ref().is_some_and(|old| unread.contains(old))
-        };
-        let since = now.since(&self.snapshot)?;
-        Ok(line_ranges(&wanted).into_iter().all(was_read)
-            && (unread.is_empty() || !since.change(selection)?.iter().any(comes_to_light)))
+        Ok(line_ranges(&wanted).into_iter().all(was_read) && now.since(&self.snapshot).is_ok())
     }
 
     /// Its number and its issues, each under the name that its file has after `files`.

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::finalize::runs_key;
 use super::{CRITIQUE, Call, GATE, RunOptions};
 use crate::base::secrets::Secrets;
 use crate::base::{blocking, refuse};
 use crate::brief::{Frame, Policy};
-use crate::config::{Kind, Layer, Location, STORED_RUNS, Settings};
+use crate::config::{Kind, Layer, Location, Settings};
 use crate::engine::http;
 use crate::pipeline::{Role, Rules, Stage};
 use crate::project::Home;
@@ -64,7 +65,7 @@ impl Setup {
         let mut omit = self.home().record_dirs();
         // The state and the stored runs may lie in the work tree, and are no part of the change either.
         let stored = match self.settings.config.storage.url.as_deref().map(str::parse) {
-            Some(Ok(Location::Directory(dir))) => dir.join(STORED_RUNS).canonicalize().ok(),
+            Some(Ok(Location::Directory(dir))) => dir.join(runs_key(self.root())).canonicalize().ok(),
             _ => None,
         };
         let inside = stored.iter().chain([&store.dir]).filter_map(|dir| dir.strip_prefix(self.root()).ok());

@@ -1,6 +1,6 @@
 //! The change between a snapshot's two trees, as files, hunks and numbered lines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result};
@@ -46,10 +46,20 @@ pub struct DiffLine {
 struct Pending {
     file: ChangedFile,
     selected: bool,
+    /// It was renamed from a path that no review reads, so all of it is new to the reviewers.
+    comes_to_light: bool,
     /// Git showed no lines, having found a NUL on one side.
     called_binary: bool,
     /// Its hunks as git wrote them. They take many times the memory once parsed, so the limit comes first.
     patch: Vec<u8>,
+}
+
+impl Pending {
+    /// Takes the lines of another diff of the same file.
+    fn take_lines(&mut self, other: Self) {
+        (self.file.added, self.file.removed) = (other.file.added, other.file.removed);
+        (self.called_binary, self.patch) = (other.called_binary, other.patch);
+    }
 }
 
 impl Snapshot {
@@ -57,9 +67,11 @@ impl Snapshot {
     pub fn change(&self, selection: &Selection) -> Result<Vec<ChangedFile>> {
         let mut diff = self.diff(&[], &[])?;
         let mut files = read_list(&mut diff.out)?;
-        let paths: Vec<_> = files.iter().map(|pending| pending.file.path.as_str()).collect();
-        let rules = Rules::new(selection, self, &paths)?;
-        for Pending { file, selected, .. } in &mut files {
+        let paths = files.iter().flat_map(|Pending { file, .. }| file.old_path.iter().chain([&file.path]));
+        let rules = Rules::new(selection, self, &paths.map(String::as_str).collect::<Vec<_>>())?;
+        let is_read = |path: &str| rules.selects(path) && rules.skips(path).is_none();
+        for Pending { file, selected, comes_to_light, .. } in &mut files {
+            *comes_to_light = file.old_path.as_ref().is_some_and(|old| !is_read(old) && is_read(&file.path));
             *selected =
                 rules.selects(&file.path) || file.old_path.as_ref().is_some_and(|old| rules.selects(old));
             file.skip = file.skip.take().or_else(|| rules.skips(&file.path).map(str::to_owned));
@@ -68,6 +80,7 @@ impl Snapshot {
         read_patches(&mut diff, &mut files, &mut room)?;
 
         files.retain(|pending| pending.selected);
+        self.read_in_full(&mut files, &mut room)?;
         for pending in files.iter_mut().filter(|pending| pending.called_binary && pending.file.skip.is_none())
         {
             self.look_again(pending, &mut room)?;
@@ -96,6 +109,28 @@ impl Snapshot {
             .stream()
     }
 
+    /// Gives each file that comes to light the lines that it would have as an added one.
+    fn read_in_full(&self, files: &mut [Pending], room: &mut usize) -> Result<()> {
+        let mut wanted: HashMap<_, _> = files
+            .iter_mut()
+            .filter(|pending| pending.comes_to_light)
+            .map(|pending| (pending.file.path.clone(), pending))
+            .collect();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let mut diff = self.diff(&["--no-renames", "--diff-filter=A"], &[])?;
+        let mut added = read_list(&mut diff.out)?;
+        added.iter_mut().for_each(|found| found.selected = wanted.contains_key(&found.file.path));
+        read_patches(&mut diff, &mut added, room)?;
+        for found in added {
+            if let Some(pending) = wanted.remove(&found.file.path) {
+                pending.take_lines(found);
+            }
+        }
+        Ok(())
+    }
+
     /// Skips a file that git called binary, unless it is text: a NUL in a comment must not hide a program.
     fn look_again(&self, pending: &mut Pending, room: &mut usize) -> Result<()> {
         let file = &mut pending.file;
@@ -106,12 +141,12 @@ impl Snapshot {
             file.skip = Some("binary".to_owned());
             return Ok(());
         }
-        let mut diff =
-            self.diff(&["--text"], &file.old_path.iter().chain([&file.path]).collect::<Vec<_>>())?;
+        let old_path = file.old_path.iter().filter(|_| !pending.comes_to_light);
+        let mut diff = self.diff(&["--text"], &old_path.chain([&file.path]).collect::<Vec<_>>())?;
         let mut again = read_list(&mut diff.out)?;
         read_patches(&mut diff, &mut again, room)?;
         if let Some(found) = again.into_iter().find(|found| found.file.path == file.path) {
-            *pending = found;
+            pending.take_lines(found);
         }
         Ok(())
     }
@@ -143,7 +178,13 @@ fn read_list(out: &mut impl BufRead) -> Result<Vec<Pending>> {
         };
         let file =
             ChangedFile { path: field()?, old_path, status, added: 0, removed: 0, skip, hunks: Vec::new() };
-        files.push(Pending { file, selected: true, called_binary: false, patch: Vec::new() });
+        files.push(Pending {
+            file,
+            selected: true,
+            comes_to_light: false,
+            called_binary: false,
+            patch: Vec::new(),
+        });
     }
     Ok(files)
 }

@@ -36,7 +36,13 @@ pub fn verdict(report: &Report) -> String {
     footer.extend(outline::spending(report).map(|text| style(text).dim().to_string()));
     footer.extend(report.dir.iter().map(|dir| style(format!("Records: {}", line(dir))).dim().to_string()));
     blocks.extend((!footer.is_empty()).then(|| footer.join("\n")));
-    blocks.join("\n\n") + "\n"
+    blocks.join("\n\n").lines().map(|line| without_commands(line) + "\n").collect()
+}
+
+/// A runner of GitHub Actions obeys `::name::` at the start of a line of its log, and `##[name]` anywhere.
+fn without_commands(line: &str) -> String {
+    let at_start = usize::from(line.trim_start().starts_with("::"));
+    line.replacen("::", ":\\u{3a}", at_start).replace("##[", "##\\u{5b}")
 }
 
 pub fn issue(issue: &Issue) -> String {

@@ -73,6 +73,13 @@ fn the_views_for_people_leave_nothing_out() {
 }
 
 #[test]
+fn no_line_for_the_terminal_is_a_command_to_a_ci_runner() {
+    let shown = screen(&report_with(|_| "std::fs\n::error::one ##[error]two".into()));
+    assert!(shown.contains("std::fs") && !shown.contains("##["), "{shown}");
+    assert!(!shown.lines().any(|line| line.trim_start().starts_with("::")), "{shown}");
+}
+
+#[test]
 fn a_review_that_is_not_whole_says_so_first() {
     let incomplete = Report { complete: false, verdict: Some(Verdict::Conditional), ..report() };
     let failed = Report { status: Status::Failed, message: Some("No engine.".into()), ..Report::default() };

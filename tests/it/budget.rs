@@ -54,7 +54,7 @@ fn a_limit_on_cost_holds_at_the_levels_price() {
 fn a_limit_on_cost_without_a_price_spends_nothing_and_says_why() {
     let (report, billed) = review(Api::Chat, "", ["--max-cost", "5"], 3);
     assert_eq!(billed, 0);
-    assert_has(report, "levels.L1.price");
+    assert_has(&report["message"], "levels.L1.price");
 }
 
 #[test]

@@ -279,3 +279,18 @@ fn a_detached_review_keeps_its_fail_on_and_a_role_that_reviews_nothing_is_refuse
         "assize gate",
     );
 }
+
+#[test]
+fn a_decision_on_an_archived_batch_leaves_a_newer_held_one_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.reports("inspector-flow", &[finding("F1", "H")]);
+    let first = sandbox.review(0)["run"].as_str().unwrap().to_owned();
+    sandbox.run(&["review", "--hold"]).exits(0);
+    let held = sandbox.read(".assize/project/reviews/code/active/verdict.yaml");
+    let daemon = sandbox.daemon(&[]);
+    daemon.post(&format!("/v1/runs/{first}/decisions"), json!({"decisions": {"A1": "approve"}})).is(200);
+    assert_has(sandbox.read(".assize/project/reviews/code/B1/verdict.yaml"), "approved");
+    assert_eq!(sandbox.read(".assize/project/reviews/code/active/verdict.yaml"), held);
+    let listed = daemon.get(&format!("/v1/batches?repo={}/", sandbox.repo.display()));
+    assert_eq!(listed["batches"][1]["run"], first);
+}

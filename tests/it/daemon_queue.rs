@@ -98,6 +98,24 @@ fn a_run_that_was_overtaken_makes_the_latest_batch() {
 }
 
 #[test]
+fn an_earlier_go_does_not_pass_for_a_review_that_is_queued() {
+    let sandbox = Sandbox::new();
+    sandbox.scripted_config("daemon: {max_runs: 1}");
+    sandbox.review(0);
+    stall_the_first_run(&sandbox);
+    let daemon = sandbox.daemon(&[]);
+    let other = sandbox.another_repo("other");
+    put(&other.join("unseen.py"), "pass\n");
+    daemon.submit(&other);
+    wait_until("it runs", || sandbox.scripts.join("first").exists());
+    let queued = daemon.submit(&sandbox.repo);
+    assert_has(&sandbox.run(&["show", "--json"]).json()["overtaken"], "it is still queued");
+    sandbox.open_gate();
+    daemon.outcome(&queued);
+    assert!(sandbox.run(&["show"]).stdout.starts_with("GO"));
+}
+
+#[test]
 fn cancel_stops_queued_and_running_runs_from_either_side() {
     let sandbox = Sandbox::new();
     sandbox.script("inspector-flow", "echo $$ >\"$SCRIPTS/pid\"; sleep 120");

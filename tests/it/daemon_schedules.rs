@@ -160,8 +160,10 @@ fn a_schedule_that_is_told_to_fix_does_so_also_across_a_kill() {
 
 #[test]
 fn a_schedule_that_cannot_start_is_one_failed_run_that_people_hear_of() {
-    let (sandbox, hooks) = (Sandbox::new(), Inbox::start(|_, _| Some(200)));
-    let schedule = json!({"name": "often", "repo": sandbox.repo, "cron": "* * * * * *", "branch": "gone"});
+    let (mut sandbox, hooks) = (Sandbox::new(), Inbox::start(|_, _| Some(200)));
+    sandbox.set_env("GIT_TOKEN", "Sesame123");
+    let schedule =
+        json!({"name": "often", "repo": sandbox.repo, "cron": "* * * * * *", "branch": "Sesame123"});
     sandbox.scripted_config(&format!("schedules: [{schedule}]\nnotify: [{{url: '{}/hook'}}]", hooks.url));
     let daemon = sandbox.daemon(&[]);
     let run = next_firing(&daemon, "failed")["run"].take();
@@ -170,4 +172,6 @@ fn a_schedule_that_cannot_start_is_one_failed_run_that_people_hear_of() {
     let told = hooks.json("/hook");
     assert_eq!((told.len(), &told[0]["type"], &told[0]["run"]), (1, &json!("workflow.failed"), &run));
     assert_has(&told[0]["summary"]["message"], "the schedule often did not start");
+    assert_has(&next_firing(&daemon, "failed")["message"], "[redacted]");
+    assert_lacks(format!("{} {}", told[0], daemon.log()), "Sesame123");
 }

@@ -324,11 +324,12 @@ fn s3_is_tried_three_times_and_without_keys_not_at_all() {
 fn a_storage_inside_the_repository_is_no_part_of_the_next_change() {
     let sandbox = Sandbox::new();
     sandbox.scripted_config(&format!("storage: {{url: {}}}", json!(sandbox.repo.join("reviews"))));
+    sandbox.write("reviews/runs/mine.py", "pass\n");
     sandbox.review(0);
     let paid = sandbox.calls().len();
-    assert!(sandbox.exists("reviews/runs"));
+    assert!(files_below(&sandbox.repo.join("reviews/runs")).len() > 1);
     assert_eq!(
         (&sandbox.review(0)["coverage"]["reviewed"], sandbox.calls().len()),
-        (&json!(["src/a.py"]), paid)
+        (&json!(["reviews/runs/mine.py", "src/a.py"]), paid)
     );
 }

@@ -145,9 +145,24 @@ fn since_last_reads_a_file_that_moves_out_of_a_skipped_directory() {
 }
 
 #[test]
+fn since_last_reads_a_file_that_the_new_base_no_longer_calls_generated() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".gitattributes", "made.py linguist-generated\n");
+    sandbox.commit("attributes");
+    sandbox.write("made.py", "never_read = 1\n");
+    sandbox.write("src/b.py", "pass\n");
+    sandbox.review(0);
+    sandbox.git(&["rm", "-q", ".gitattributes"]);
+    sandbox.git(&["commit", "-qm", "no attributes"]);
+    sandbox.run(&["review", "--since-last"]).exits(0);
+    assert_has(sandbox.prompt("inspector-flow"), "never_read");
+}
+
+#[test]
 fn since_last_under_the_bases_policy_builds_on_no_batch_under_the_changes_own() {
     let sandbox = Sandbox::new();
     sandbox.review(0);
+    sandbox.run(&["review", "--policy-from", "HEAD"]).exits(0);
     let strict =
         || sandbox.run(&["review", "--since-last", "--policy-from", "main", "--json"]).exits(0).json();
     assert_eq!(strict()["coverage"]["reviewed"], json!(["src/a.py"]));

@@ -63,3 +63,12 @@ fn the_log_of_a_running_agent_can_be_read_and_holds_no_secret() {
     sandbox.open_gate();
     Ran::wait(review).exits(0);
 }
+
+#[test]
+fn a_word_among_the_lines_of_a_secret_stays_in_the_code() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("DB_SECRET", "postgres\nSesame123Open");
+    sandbox.write("db.py", "import postgres  # Sesame123Open\n");
+    sandbox.review(0);
+    assert_has(sandbox.prompt("inspector-flow"), "import postgres  # [redacted]");
+}

@@ -46,9 +46,10 @@ fn failures_and_what_people_kept_go_to_the_inspector_and_its_level() {
 }
 
 #[test]
-fn cost_and_time_are_sums_and_a_cached_answer_adds_none() {
+fn cost_and_time_are_sums_and_a_cached_or_refused_attempt_adds_none() {
     let mock = Mock::start(|request| request.plain_answer().billed(1_000, 100));
     let sandbox = Sandbox::on_engines(&[mock.engine(Api::Chat, "")], "price: {input: 1000, output: 10000}");
+    sandbox.run(&["review", "--max-tokens", "1"]).exits(3);
     let report = sandbox.review(0);
     sandbox.review(0);
     let stats = sandbox.run(&["stats", "--json"]).exits(0).json();
@@ -57,5 +58,5 @@ fn cost_and_time_are_sums_and_a_cached_answer_adds_none() {
     let keys = "attempts cached input_tokens cost_usd duration_ms";
     assert_eq!(row(&stats, "levels", "L1", keys), json!([4, 4, 4_000, 8.0, time]));
     assert_eq!(row(&stats, "inspectors", "inspector-flow", "cost_usd"), json!([2.0]));
-    assert_eq!(stats["runs"], 2);
+    assert_eq!(stats["runs"], 3);
 }

@@ -37,7 +37,7 @@ fn page(Ask { daemon, query, .. }: &Ask<Paging>, batched: bool) -> Result<(Vec<R
         refuse!("limit must be 1 to {MOST_PER_PAGE}");
     }
     let filter = RunFilter {
-        repo: query.repo.as_deref(),
+        repo: query.repo.as_ref().map(|repo| repo.components().as_path()),
         role: query.role.as_deref(),
         statuses: query.status.as_slice(),
         before: query.before.as_deref(),

@@ -16,6 +16,7 @@ use anyhow::Result;
 use tracing::{Instrument, info_span};
 
 pub use outlets::Outlets;
+pub(super) use shelf::runs_key;
 pub use verify::Verification;
 
 use self::artifacts::Files;

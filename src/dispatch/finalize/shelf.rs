@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use super::SUMMARY;
 use super::artifacts::{self, Files};
 use crate::base::{http, sha256};
-use crate::config::{Location, STORED_RUNS, Storage};
+use crate::config::{Location, Storage};
 use crate::pipeline::Report;
 use crate::store::{Digest, Store};
 
@@ -43,7 +43,7 @@ impl Shelf {
             Some(url) => url.parse().map_err(|problem| anyhow!("storage.url: {problem}"))?,
             None => Location::Directory(store.dir.join("storage")),
         };
-        let key = format!("{STORED_RUNS}/{}/{}", repository_name(&report.repo), report.run);
+        let key = format!("{}/{}", runs_key(&report.repo), report.run);
         Ok(Self { storage: storage.clone(), location, key })
     }
 
@@ -134,12 +134,12 @@ async fn in_time<T>(bytes: u64, request: impl Future<Output = object_store::Resu
     }
 }
 
-/// A repository's directory name, made safe for a key, and a hash that tells equal names apart.
-fn repository_name(repo: &Path) -> String {
+/// Where a repository's runs are: under its directory name, made safe, and a hash that tells equal names apart.
+pub fn runs_key(repo: &Path) -> String {
     let name = repo.file_name().unwrap_or_default().to_string_lossy();
     let safe = |c: char| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' };
     let name: String = name.chars().map(safe).take(64).collect();
-    format!("{name}-{}", &sha256(repo.as_os_str().as_encoded_bytes())[..8])
+    format!("runs/{name}-{}", &sha256(repo.as_os_str().as_encoded_bytes())[..8])
 }
 
 /// Adds the settings to what the environment says.
@@ -193,7 +193,7 @@ mod tests {
 
     #[test]
     fn repositories_of_one_name_have_keys_of_their_own() {
-        let (a, b) = (repository_name("/a/my app#1".as_ref()), repository_name("/b/my app#1".as_ref()));
-        assert!(a.starts_with("my_app_1-") && b.starts_with("my_app_1-") && a != b);
+        let (a, b) = (runs_key("/a/my app#1".as_ref()), runs_key("/b/my app#1".as_ref()));
+        assert!(a.starts_with("runs/my_app_1-") && b.starts_with("runs/my_app_1-") && a != b);
     }
 }

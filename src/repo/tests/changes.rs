@@ -147,3 +147,32 @@ fn only_what_would_be_reviewed_counts_against_the_limit() {
     let without = Selection { exclude: strings(&["*.sql"]), ..Selection::default() };
     assert_eq!(summary_of(&snapshot, &without), ["added dump.sql (excluded)"]);
 }
+
+#[test]
+fn a_file_that_comes_from_a_path_that_no_review_reads_is_shown_whole() {
+    let text = |first| numbered(first..=first + 9);
+    let f = Fixture::with(&[
+        (".gitattributes", "made linguist-generated\n"),
+        ("src/kept", &text(0)),
+        ("src/vendor/a", &text(10)),
+        ("src/made", &text(20)),
+        ("docs/c", &text(30)),
+        ("src/vendor/nul", &(text(40) + "\0\n")),
+        ("src/vendor/stays", &text(50)),
+    ]);
+    f.git("mv src/kept src/moved");
+    f.git("mv src/made src/b");
+    f.git("mv src/vendor/a src/vendor/nul docs/c src");
+    f.git("mv src/vendor/stays src/vendor/still");
+    assert_eq!(
+        summary_of(&f.snapshot(), &Selection { targets: strings(&["src"]), ..Selection::default() }),
+        [
+            "renamed src/a +10 -0",
+            "renamed src/b +10 -0",
+            "renamed src/c +10 -0",
+            "renamed src/moved +0 -0",
+            "renamed src/nul +11 -0",
+            "renamed src/vendor/still (vendored)",
+        ]
+    );
+}
