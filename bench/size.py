@@ -75,5 +75,5 @@ def idle(lab: Lab) -> Iterator[Figure]:
 
     with Endpoint(panel.answers(dynamic=4, findings=2)) as endpoint:
         fresh, used, wakeups, milliseconds = staggered_medians(sample, seconds_apart=1)
-    yield Figure("resident memory", used, " MB", "<=", 20, f"before any review {fresh:.1f} MB")
+    yield Figure("resident memory", used, " MB", "<=", 20, f"just started, before it shrinks, {fresh:.1f} MB")
     yield Figure(f"wake-ups in {WATCHED_SECONDS} s", wakeups, "", "<=", 0, f"{milliseconds:.3f} ms of CPU")
