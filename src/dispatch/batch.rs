@@ -263,11 +263,12 @@ impl Batch {
             Some(_) if report.warnings.is_empty() => Status::Completed,
             Some(_) => Status::CompletedWithWarnings,
         };
-        let mut attempts = report.agents.iter().flat_map(|agent| &agent.attempts);
-        let refused = attempts.find(|attempt| attempt.cause == Some(Cause::Budget));
-        let why = refused.and_then(|attempt| attempt.reason.as_ref()).map(|reason| format!(": {reason}"));
-        report.message =
-            report.verdict.is_none().then(|| format!("no inspector completed{}", why.unwrap_or_default()));
+        report.message = report.verdict.is_none().then(|| {
+            let mut attempts = report.agents.iter().flat_map(|agent| &agent.attempts);
+            let refused = attempts.find(|attempt| attempt.cause == Some(Cause::Budget));
+            let why = refused.and_then(|attempt| attempt.reason.as_ref()).map(|reason| format!(": {reason}"));
+            format!("no inspector completed{}", why.unwrap_or_default())
+        });
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a run's attempts left in their logs.
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -67,20 +68,20 @@ impl Dispatcher {
         disk::read_text(&self.log_path(run, name), MOST_LOG_BYTES)
     }
 
-    fn log_so_far(&self, report: &Report, id: &str) -> Result<Option<String>> {
-        let log = self.site_of(report)?.log_so_far(id);
-        let record = self.store.run(&report.run)?.filter(|_| !log.is_empty());
-        // A supervisor knows only the secrets in its agent's environment.
-        Ok(record.map(|record| self.outlets(&record).secrets.redact(&log)))
-    }
-
     /// The logs of the agents whose names hold `wanted`.
     pub fn logs(&self, report: &Report, wanted: &str) -> Result<Vec<Log>> {
+        let (site, record) = (self.site_of(report)?, self.store.run(&report.run)?);
+        // A supervisor knows only the secrets in its agent's environment. The others take git and the settings.
+        let secrets = LazyCell::new(|| record.map(|record| self.outlets(&record).secrets));
+        let so_far = |id: &str| {
+            let log = Some(site.log_so_far(id)).filter(|log| !log.is_empty())?;
+            secrets.as_ref().map(|secrets| secrets.redact(&log))
+        };
         let mut logs = Vec::new();
         for agent in report.agents.iter().filter(|agent| agent.name.contains(wanted)) {
             for (attempt, ran) in (1..).zip(&agent.attempts) {
                 let log = match ran.outcome {
-                    Outcome::Running => self.log_so_far(report, &attempt_id(&agent.name, attempt))?,
+                    Outcome::Running => so_far(&attempt_id(&agent.name, attempt)),
                     _ => self.read_log(&report.run, &log_name(&agent.name, attempt))?,
                 };
                 let (agent, level) = (agent.name.clone(), ran.level.clone());

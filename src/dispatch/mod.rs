@@ -41,7 +41,6 @@ pub use fix::Fixes;
 pub use logs::Log;
 pub use prepare::{Pin, Prepared};
 pub use request::{Call, Errand, Request, RunOptions};
-
 pub use run::Run;
 pub use setup::Setup;
 pub use slots::limit as slot_limit;

@@ -7,8 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Call, Dispatcher, Prepared, Run, files};
-use crate::base::blocking;
-use crate::base::disk;
+use crate::base::{blocking, disk};
 use crate::brief::Brief;
 use crate::pipeline::Status;
 use crate::pipeline::review::Review;

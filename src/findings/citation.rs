@@ -65,9 +65,9 @@ impl<'a> Checker<'a> {
         for file in &sides {
             let Some(found) = file.find(&quotes, &near) else { continue };
             if distance(&found, &near) == 0 {
-                return file.cite(found, Citation::Verified);
+                return file.cite(found, Citation::Verified, self.code);
             } else if quotes[0].len() >= SHORTEST_MOVABLE_QUOTE {
-                return file.relocate(found, location);
+                return file.relocate(found, location, self.code);
             }
         }
         match lines {
@@ -75,8 +75,8 @@ impl<'a> Checker<'a> {
             None => {}
             Some(lines) => {
                 if let Some(file) = sides.iter().find(|file| *lines.start() <= file.lines.len()) {
-                    return file
-                        .cite(*lines.start()..=file.lines.len().min(*lines.end()), Citation::Unchecked);
+                    let cited = *lines.start()..=file.lines.len().min(*lines.end());
+                    return file.cite(cited, Citation::Unchecked, self.code);
                 }
             }
         }
@@ -85,7 +85,7 @@ impl<'a> Checker<'a> {
                 for path in self.changed.clone() {
                     let Some(file) = self.file(&path, base) else { continue };
                     if let Some(found) = file.find(&quotes, &near) {
-                        return file.relocate(found, location);
+                        return file.relocate(found, location, self.code);
                     }
                 }
             }
@@ -135,7 +135,7 @@ impl<'a> Checker<'a> {
         let code = self.code;
         let load = || {
             let content = if base { code.read_base(path) } else { code.read(path) }?;
-            Some(Arc::new(File::new(path, base, &content, code)))
+            Some(Arc::new(File::new(path, base, &content)))
         };
         self.files.entry((path.to_owned(), base)).or_insert_with(load).clone()
     }
@@ -185,10 +185,10 @@ struct File {
 }
 
 impl File {
-    fn new(path: &str, base: bool, content: &str, code: &dyn Code) -> Self {
-        let (mut lines, mut squashed, mut ends) = (Vec::new(), String::new(), Vec::new());
-        for line in text::clean(content).lines() {
-            lines.push(code.shown(line));
+    fn new(path: &str, base: bool, content: &str) -> Self {
+        let lines: Vec<_> = text::clean(content).lines().map(String::from).collect();
+        let (mut squashed, mut ends) = (String::new(), Vec::new());
+        for line in &lines {
             squashed.extend(line.split_whitespace());
             ends.push(squashed.len());
         }
@@ -224,12 +224,13 @@ impl File {
         windows.find(|own| lines.windows(own.len()).filter(|other| other == own).count() == 1).map(anchor_of)
     }
 
-    fn cite(&self, cited: Lines, citation: Citation) -> Cited {
+    fn cite(&self, cited: Lines, citation: Citation, code: &dyn Code) -> Cited {
         let first_line = cited.start().saturating_sub(LINES_AROUND).max(1);
         let shown = self.lines[first_line - 1..self.lines.len().min(cited.end() + LINES_AROUND)].iter();
-        let shown =
-            shown.take(LONGEST_EXCERPT_LINES).map(|line| text::head(line, LONGEST_EXCERPT_LINE_BYTES));
-        let code = Excerpt {
+        let shown = shown
+            .take(LONGEST_EXCERPT_LINES)
+            .map(|line| text::head(&code.shown(line), LONGEST_EXCERPT_LINE_BYTES));
+        let excerpt = Excerpt {
             path: self.path.clone(),
             line: *cited.start(),
             end_line: *cited.end(),
@@ -237,15 +238,15 @@ impl File {
             text: shown.collect::<Vec<_>>().join("\n"),
             deleted: self.base,
         };
-        Cited { citation, code: Some(code), anchor: self.anchor(&cited) }
+        Cited { citation, code: Some(excerpt), anchor: self.anchor(&cited) }
     }
 
-    fn relocate(&self, found: Lines, location: &mut String) -> Cited {
+    fn relocate(&self, found: Lines, location: &mut String, code: &dyn Code) -> Cited {
         *location = match (found.start(), found.end()) {
             (start, end) if start == end => format!("{}:{start}", self.path),
             (start, end) => format!("{}:{start}-{end}", self.path),
         };
-        self.cite(found, Citation::Relocated)
+        self.cite(found, Citation::Relocated, code)
     }
 }
 

@@ -34,8 +34,8 @@ pub struct Busy {
 impl Home {
     /// The types of review that have a directory.
     pub fn review_types(&self) -> Result<BTreeSet<String>> {
-        let dirs = disk::entries(&self.path(REVIEWS)?).filter(|entry| entry.path().is_dir());
-        Ok(dirs.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+        let reviews = self.path(REVIEWS)?;
+        Ok(disk::names(&reviews).into_iter().filter(|name| reviews.join(name).is_dir()).collect())
     }
 
     pub fn scope(&self, review_type: &str) -> Scope {

@@ -83,7 +83,7 @@ async fn a_held_review_takes_four_calls_and_shows_no_raw_findings() {
 #[tokio::test]
 async fn a_long_review_reports_progress_and_outlasts_its_call() {
     let sandbox = Sandbox::new();
-    sandbox.script("inspector-flow", GATE);
+    sandbox.stall("inspector-flow");
     let lead = Lead::of(&sandbox).await;
     let heard = || lead.0.service().0.lock().unwrap().clone();
     let progressed = async {
