@@ -14,6 +14,8 @@ mod pipeline;
 
 mod config;
 
+mod outbound;
+
 mod repo;
 
 mod store;

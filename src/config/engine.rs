@@ -37,6 +37,9 @@ pub struct Engine {
     pub args: Vec<String>,
     /// Further environment variables for the program.
     pub env: IndexMap<String, String>,
+    /// Variables that the program gets although they hold secrets, beside its own key.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pass_env: Vec<String>,
     /// A command that exits 0 where the engine is installed.
     pub install_check: Option<Argv>,
     /// `false` passes no effort to the engine.

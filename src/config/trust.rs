@@ -19,7 +19,7 @@ fn take(value: &mut Value, path: &mut Vec<String>, taken: &mut Vec<(String, Valu
         let needs_trust = match steps[..] {
             ["levels" | "escalation" | "deny_patterns", ..] => false,
             ["engines"] | ["engines", _] | ["engines", _, "effort_support" | "max_parallel"] => false,
-            ["roles", _, "verify" | "carry"] => true,
+            ["roles", _, "verify" | "carry" | "pass_env"] => true,
             ["roles", _, "inspectors", _, "web"] => *child == true,
             ["roles", ..] => false,
             _ => true,

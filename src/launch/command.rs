@@ -36,7 +36,7 @@ pub async fn run_command(
 
     let program = argv.first_mut().context("the command is empty")?;
     *program = process::resolve(program, None).map_err(Refusal)?;
-    let mut env = process::environment();
+    let mut env = crate::outbound::environment::environment();
     env.insert("PWD".into(), dir.into());
     let invocation = Invocation { argv, cwd: dir.to_owned(), env, ..Invocation::default() };
     let terms =

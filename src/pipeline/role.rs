@@ -45,6 +45,9 @@ pub struct Role {
     pub carry: Vec<String>,
     /// A command that must pass in the checkout before a fix is applied. Needs trust.
     pub verify: Option<Argv>,
+    /// Variables that `verify` and a stage's checks get although they hold secrets. Needs trust.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pass_env: Vec<String>,
     /// Where each stage starts.
     pub stages: IndexMap<String, StageStart>,
 }
@@ -79,6 +82,7 @@ impl Default for Role {
             timeout: 900,
             carry: Vec::new(),
             verify: None,
+            pass_env: Vec::new(),
             stages: IndexMap::new(),
         }
     }

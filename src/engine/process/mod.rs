@@ -12,7 +12,7 @@ mod reset;
 #[cfg(test)]
 mod tests;
 
-pub use invocation::{Invocation, Places, environment, resolve};
+pub use invocation::{Invocation, Places, resolve};
 pub use judge::{excuse, judge};
 pub use probe::{availability, probe};
 pub use reader::{Ending, Reader, Transcript};

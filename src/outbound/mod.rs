@@ -1,0 +1,3 @@
+//! Code and keys go only where the user sent them.
+
+pub mod environment;
