@@ -51,6 +51,13 @@ impl Secrets {
         SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
     }
 
+    /// Adds the secrets among these variables.
+    pub fn with_variables(self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.with(
+            variables.into_iter().filter(|(name, _)| Self::is_secret_name(name)).map(|(_, value)| value),
+        )
+    }
+
     pub fn with(mut self, values: impl IntoIterator<Item = String>) -> Self {
         self.0.extend(
             values

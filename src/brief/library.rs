@@ -24,9 +24,9 @@ pub struct Library {
     /// What each fixed inspector looks for.
     pub fixed: IndexMap<String, String>,
     /// By path, the root's first.
-    guidelines: Vec<(String, String)>,
+    pub guidelines: Vec<(String, String)>,
     /// The references that bear on the change, by their path in the index.
-    references: Vec<(String, String)>,
+    pub references: Vec<(String, String)>,
     pub decisions: Vec<Entry>,
     pub memory: Memory,
     pub warnings: Vec<String>,

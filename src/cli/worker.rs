@@ -21,7 +21,7 @@ pub struct WorkerArgs {
     /// Settings on top of the user's own; they name the fleet and define the engines
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Offer only this engine; may be repeated [default: every engine that works here]
+    /// Offer only this engine; may be repeated [default: each that the settings define]
     #[arg(long = "engine", value_name = "NAME")]
     engines: Vec<String>,
     /// What `status` and the logs call it [default: the host's name]
@@ -66,7 +66,9 @@ pub async fn worker(app: &App, args: WorkerArgs) -> Result<Exit> {
     Ok(if abort.is_cancelled() { Exit::Interrupted } else { Exit::Fine })
 }
 
-/// The engines that work here. One that was asked for by name has to.
+/// The engines that were asked for by name, which have to work, or else those that the settings define and that work.
+///
+/// A built-in engine is not offered unasked, as any dispatcher could then spend a key that happens to be exported here.
 async fn offered(settings: &Settings, named: &[String]) -> Result<Vec<(String, Engine, usize)>> {
     let named: Vec<_> = named.iter().map(|name| name.trim().to_lowercase()).collect();
     let all = &settings.config.engines;
@@ -76,13 +78,16 @@ async fn offered(settings: &Settings, named: &[String]) -> Result<Vec<(String, E
             Vec::from_iter(all.keys().cloned()).join(", ")
         );
     }
-    let checks = all.iter().filter(|(name, _)| named.is_empty() || named.contains(name)).map(
-        |(name, engine)| async move {
-            // One file can serve a dispatcher and its workers.
-            let engine = Engine { remote: false, ..engine.clone() };
-            (name.clone(), check(&engine).await, engine)
-        },
-    );
+    let is_wanted =
+        |name: &String| if named.is_empty() { settings.defines(name) } else { named.contains(name) };
+    if !all.keys().any(is_wanted) {
+        refuse!("the settings define no engine; name one to offer with --engine, such as `--engine claude`");
+    }
+    let checks = all.iter().filter(|(name, _)| is_wanted(name)).map(|(name, engine)| async move {
+        // One file can serve a dispatcher and its workers.
+        let engine = Engine { remote: false, ..engine.clone() };
+        (name.clone(), check(&engine).await, engine)
+    });
     let (mut offered, mut obstacles) = (Vec::new(), String::new());
     for (name, checked, engine) in futures::future::join_all(checks).await {
         match checked {

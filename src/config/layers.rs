@@ -117,13 +117,21 @@ impl Settings {
         }
     }
 
+    /// Whether a layer other than the built-in one has an entry for the engine.
+    pub fn defines(&self, engine: &str) -> bool {
+        self.documents.iter().skip(1).any(|document| document.value["engines"].get(engine).is_some())
+    }
+
     /// The values of every key that the settings name or hold.
     pub fn secrets(&self) -> Secrets {
         let engines = || self.config.engines.values();
-        let held = engines().flat_map(|engine| &engine.env).filter(|(name, _)| Secrets::is_secret_name(name));
-        let password = self.config.fleet.as_ref().and_then(|fleet| fleet.password_env.as_deref());
-        Secrets::from_env(engines().filter_map(|engine| engine.api_key_env.as_deref()).chain(password))
-            .with(held.map(|(_, value)| value.clone()))
+        let password = self.config.fleet.as_ref().and_then(|fleet| fleet.password_env.as_ref());
+        let named = (engines().flat_map(|engine| engine.api_key_env.iter().chain(&engine.pass_env)))
+            .chain(self.config.roles.values().flat_map(|role| &role.pass_env))
+            .chain(self.config.notify.iter().filter_map(|notify| notify.url_env.as_ref()))
+            .chain(password);
+        Secrets::from_env(named.map(String::as_str))
+            .with_variables(engines().flat_map(|engine| engine.env.clone()))
             .with(self.config.notify.iter().filter_map(|notify| notify.typed_url().ok()))
     }
 }
