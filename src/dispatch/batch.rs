@@ -9,15 +9,13 @@ use serde_json::json;
 use super::Dispatcher;
 use super::prepare::Pin;
 use crate::base::disk::Lock;
-use crate::base::{blocking, now, refuse, stamp};
-use crate::findings::{Choice, Correction, Decision, Dismissal, Issue, Resolved};
+use crate::base::{blocking, refuse};
+use crate::findings::{Choice, Correction, Decision, Resolved};
 use crate::levels::Cause;
 use crate::observe;
 use crate::pipeline::{Event, Report, Status};
-use crate::project::{self, DISMISSED, Home, Scope};
+use crate::project::{self, Home, Scope};
 use crate::store::{RunFilter, RunRecord};
-
-const WITHDRAWN: &str = "the deferral was withdrawn";
 
 /// Holds the batch's scope for as long as it lives.
 pub struct Batch {
@@ -167,36 +165,8 @@ impl Batch {
         }
     }
 
-    /// Makes the files that later batches read agree with the decision on an issue.
-    fn remember(&mut self, issue: &Issue, decision: Option<Decision>, reason: &str) -> Result<()> {
-        let (id, review_type) = (&issue.finding.id, self.report().review_type.clone());
-        let source = Dismissal::source_of(&review_type, self.number(), id);
-        let dismissal = |decision| Dismissal::new(issue, decision, reason, source.clone(), stamp(now()));
-        // A review under another policy, or on another branch, may have shown an issue that was decided before.
-        let is_overruled =
-            |old: &Dismissal| decision.is_some_and(|new| new != old.decision) && old.is_about(issue);
-        let overruled = self.home.remove_dismissals(is_overruled)?;
-        match decision {
-            Some(decision @ (Decision::Rejected | Decision::Deferred)) => {
-                self.home.add_dismissal(&dismissal(decision))?
-            }
-            _ => {
-                // A teammate's B1/A1 has the same source, so only the id tells which is ours.
-                let own = dismissal(Decision::Rejected).id;
-                self.home.remove_dismissals(|other| other.id == own)?;
-            }
-        }
-        self.warn_of(close_deferrals(&self.home, &overruled));
-        let recorded = match decision {
-            Some(Decision::Deferred) => self.home.record_deferral(self.report(), issue, reason),
-            _ => self.home.close_deferral(&review_type, self.number(), id, WITHDRAWN),
-        };
-        self.warn_of(recorded);
-        Ok(())
-    }
-
     /// A file that users keep and that cannot be edited is left alone, and costs no review.
-    fn warn_of(&mut self, result: Result<()>) {
+    pub(super) fn warn_of(&mut self, result: Result<()>) {
         if let Err(error) = result {
             self.record.report.warn(format!("{error:#}"));
         }
@@ -270,20 +240,4 @@ impl Batch {
             format!("no inspector completed{}", why.unwrap_or_default())
         });
     }
-}
-
-/// Takes back entries of `dismissed.yaml`, all or none, so that their findings count again.
-pub fn withdraw(home: &Home, ids: &[String]) -> Result<Vec<Dismissal>> {
-    let all = project::parse_dismissals(DISMISSED, &home.read(DISMISSED)?.unwrap_or_default())?;
-    if let Some(unknown) = ids.iter().find(|id| all.iter().all(|entry| !entry.id.eq_ignore_ascii_case(id))) {
-        refuse!("{}/{DISMISSED} has no entry {unknown}", home.name);
-    }
-    let removed = home.remove_dismissals(|entry| ids.iter().any(|id| entry.id.eq_ignore_ascii_case(id)))?;
-    close_deferrals(home, &removed).map(|()| removed)
-}
-
-fn close_deferrals(home: &Home, removed: &[Dismissal]) -> Result<()> {
-    let mut origins = removed.iter().filter_map(Dismissal::origin);
-    origins
-        .try_for_each(|(review_type, batch, issue)| home.close_deferral(review_type, batch, issue, WITHDRAWN))
 }
