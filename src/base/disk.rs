@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::panic::resume_unwind;
 use std::path::{Component, Path};
 
@@ -42,24 +42,33 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
     }
 }
 
-/// Replaces a file whole or not at all, durably, keeping its permissions. Creates its directory.
+/// Replaces a file whole or not at all, durably, keeping its permissions and owner. Creates its directory.
 ///
 /// The temporary file has a fixed name, so the next write removes what a crash left. Writers of
 /// one file must therefore take turns.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    replace(path, bytes.as_ref())?;
+    write_as(path, bytes, None)
+}
+
+/// [`write`], which gives the file `mode` where there is one.
+pub(super) fn write_as(path: &Path, bytes: impl AsRef<[u8]>, mode: Option<u32>) -> Result<()> {
+    replace(path, bytes.as_ref(), mode)?;
     sync_dir(path.parent().unwrap_or(Path::new(".")))
 }
 
-/// [`write`] for files of one directory, by their names, which differ.
+/// [`write_as`] for files of one directory, by their names, which differ.
 ///
 /// They wait for the disk together, and their directory is synced once.
-pub fn write_all(dir: &Path, files: &[(String, impl AsRef<[u8]> + Sync)]) -> Result<()> {
+pub(super) fn write_all(
+    dir: &Path,
+    files: &[(String, impl AsRef<[u8]> + Sync)],
+    mode: Option<u32>,
+) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
     std::thread::scope(|scope| {
-        let start = |share| scope.spawn(move || replace_each(dir, share));
+        let start = |share| scope.spawn(move || replace_each(dir, share, mode));
         let writers: Vec<_> = files.chunks(files.len().div_ceil(WRITERS)).map(start).collect();
         writers.into_iter().try_for_each(|writer| writer.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })?;
@@ -71,20 +80,27 @@ pub fn temporary_name(name: &str) -> String {
     format!(".{name}{TEMPORARY_SUFFIX}")
 }
 
-fn replace_each(dir: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
-    files.iter().try_for_each(|(name, bytes)| replace(&dir.join(name), bytes.as_ref()))
+fn replace_each(dir: &Path, files: &[(String, impl AsRef<[u8]>)], mode: Option<u32>) -> Result<()> {
+    files.iter().try_for_each(|(name, bytes)| replace(&dir.join(name), bytes.as_ref(), mode))
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let dir = path.parent().unwrap_or(Path::new("."));
     let temporary = dir.join(temporary_name(&name));
     let swap = || -> std::io::Result<()> {
         fs::create_dir_all(dir)?;
         let _ = fs::remove_file(&temporary);
-        let mut file = File::create_new(&temporary)?;
-        if let Ok(old) = fs::metadata(path) {
-            file.set_permissions(old.permissions())?;
+        let old = fs::metadata(path).ok();
+        let mode = mode.or(old.as_ref().map(|old| old.mode() & 0o7777));
+        let mut file =
+            File::options().write(true).create_new(true).mode(mode.unwrap_or(0o666)).open(&temporary)?;
+        if let Some(old) = old {
+            // Only root can give a file away, and only root's would lock its owner out.
+            let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+        }
+        if let Some(mode) = mode {
+            file.set_permissions(Permissions::from_mode(mode))?;
         }
         file.write_all(bytes)?;
         file.sync_all()?;

@@ -10,6 +10,7 @@ mod stops;
 pub mod text;
 mod threads;
 mod time;
+pub mod user_files;
 pub mod yaml;
 
 pub use hash::*;

@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::prepare::Pin;
 use super::{Dispatcher, control};
 use crate::base::secrets::Secrets;
-use crate::base::{Refusal, disk, elapsed_ms, now, refuse};
+use crate::base::user_files::Records;
+use crate::base::{Refusal, elapsed_ms, now, refuse};
 use crate::engine::Budget;
 use crate::launch::{Placement, Site, SiteOptions};
 use crate::levels::{Cause, Failure, Usage};
@@ -94,13 +95,18 @@ impl Dispatcher {
 
         let report = &mut record.report;
         if report.batch.is_some() && report.repo.exists() {
-            disk::remove_dir(&Scope::of(report).dir(None)?)?;
+            self.active(&id, &Scope::of(report))?.retract()?;
         }
         (report.status, report.message, report.batch, report.dir) =
             (status, Some(reason.to_owned()), None, None);
         report.duration_ms = elapsed_ms(report.started_at_ms, now());
         panel.describe(report);
         self.finalize(&mut record, None, &outlets, events).await
+    }
+
+    /// What a run writes to `active/`, and takes back if it ends without a verdict.
+    pub(super) fn active(&self, run: &str, scope: &Scope) -> Result<Records> {
+        Ok(Records::new(scope.dir(None)?, self.store.run_dir(run).join("records")))
     }
 
     /// The agents, panes and checkouts of a run that has no dispatcher.

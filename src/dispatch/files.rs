@@ -1,14 +1,13 @@
 //! The prompts, findings and logs that a batch keeps, in the shapes of sync-sdd.
 
-use std::path::Path;
-
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::json;
 
 use super::Dispatcher;
 use super::logs::log_name;
-use crate::base::{disk, yaml};
+use crate::base::user_files::Records;
+use crate::base::yaml;
 use crate::brief::Brief;
 use crate::findings::answer::Inspection;
 use crate::pipeline::review::{Duty, Seat, whole_name};
@@ -29,7 +28,7 @@ pub fn inspector_prompts(tasks: &[Task]) -> Vec<(String, String)> {
 }
 
 /// Writes the manifest of dynamic inspectors, and what each inspector found.
-pub fn write_findings(dir: &Path, seats: &[Seat], panel: &Panel) -> Result<()> {
+pub fn write_findings(active: &Records, seats: &[Seat], panel: &Panel) -> Result<()> {
     let (mut manifest, mut files) = (IndexMap::new(), Vec::new());
     for seat in seats.iter().filter(|seat| seat.duty.stage() == Stage::Inspectors) {
         if let Duty::Dynamic { inspector, .. } = &seat.duty {
@@ -48,16 +47,16 @@ pub fn write_findings(dir: &Path, seats: &[Seat], panel: &Panel) -> Result<()> {
     }
     let manifest = format!("DYNAMIC_COUNT:{}\n{}", manifest.len(), String::from_iter(manifest.into_values()));
     files.push(("dynamic-manifest.md".into(), manifest));
-    disk::write_all(dir, &files)
+    active.write(&files)
 }
 
-pub fn write_failure_logs(dir: &Path, dispatcher: &Dispatcher, run: &str, panel: &Panel) -> Result<()> {
+pub fn write_failure_logs(active: &Records, dispatcher: &Dispatcher, run: &str, panel: &Panel) -> Result<()> {
     let attempts = panel.agents().flat_map(|agent| &agent.attempts);
     for attempt in attempts.filter(|a| matches!(a.outcome(), Outcome::EngineFailure | Outcome::LevelFailure))
     {
         let name = log_name(&attempt.started.agent, attempt.started.attempt);
         if let Some(log) = dispatcher.read_log(run, &name)? {
-            disk::write(&dir.join(name), log)?;
+            active.write(&[(name, log)])?;
         }
     }
     Ok(())

@@ -10,13 +10,14 @@ use serde_json::json;
 use super::prepare::Pin;
 use super::run::task_key;
 use super::{Batch, Call, Dispatcher, Outlets, Prepared, Request, new_run_id};
-use crate::base::{blocking, disk, now};
+use crate::base::{blocking, now, user_files};
 use crate::levels::Usage;
 use crate::pipeline::review::Review;
 use crate::pipeline::{Event, Panel, Report, Stage, Status, Task};
 use crate::store::{RunFilter, RunRecord};
 
 const NO_CHANGES_FILE: &str = "briefer-status.md";
+const NO_CHANGES: &str = "NO_CHANGES\n";
 
 impl Dispatcher {
     /// Reviews the current change. An interrupted run of the same snapshot is continued.
@@ -149,7 +150,7 @@ impl Dispatcher {
             && let Some(_lock) = scope.lock()?
             && !scope.dir(None)?.exists()
         {
-            disk::write(&scope.dir(None)?.join(NO_CHANGES_FILE), "NO_CHANGES\n")?;
+            user_files::record(&scope.dir(None)?.join(NO_CHANGES_FILE), NO_CHANGES)?;
         }
         let mut record = RunRecord { report, request: json!(request), pin: json!(null) };
         if is_queued {
@@ -175,7 +176,7 @@ impl Dispatcher {
         }
         let owns_active = earlier.as_ref().is_some_and(|record| record.report.status == Status::Running);
         if !owns_active {
-            let _ = std::fs::remove_file(scope.dir(None)?.join(NO_CHANGES_FILE));
+            user_files::retract(&scope.dir(None)?.join(NO_CHANGES_FILE), NO_CHANGES)?;
             let aside = self.store.dir.join("set-aside").join(new_run_id());
             if scope.set_aside_active(&aside)? {
                 self.notice(id, format!("a stale {} was moved to {}", scope.relative(None), aside.display()));

@@ -1,13 +1,13 @@
 //! Takes a review's panel from its first prompts to the verdict.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::{Call, Dispatcher, Prepared, Run, files};
-use crate::base::{blocking, disk};
+use crate::base::blocking;
+use crate::base::user_files::Records;
 use crate::brief::Brief;
 use crate::pipeline::Status;
 use crate::pipeline::review::Review;
@@ -23,10 +23,10 @@ impl Dispatcher {
         call: &Call,
     ) -> Result<Option<RunRecord>> {
         let Prepared { setup, rules, engines, brief, scope, mut pin, code, .. } = prepared;
-        let (id, dir) = (record.report.run.clone(), scope.dir(None)?);
+        let (id, active) = (record.report.run.clone(), self.active(&record.report.run, &scope)?);
         let mut run = Run::open(self, &id, &setup, (rules, engines), record.report.batch.unwrap_or(0), call)?;
         let mut review = Review::new(&brief.plan, &brief.library.memory, code.checker(&brief));
-        sit(&mut run, &mut review, &brief, &code, &dir).await?;
+        sit(&mut run, &mut review, &brief, &code, &active).await?;
         record.report.warnings.extend(run.disown_if_meddled(&code.snapshot).await?);
         run.close().await?;
         if !review.is_done() {
@@ -36,13 +36,13 @@ impl Dispatcher {
 
         blocking(|| {
             let report = &mut record.report;
-            files::write_findings(&dir, review.seats(), &run.panel)?;
-            files::write_failure_logs(&dir, self, &id, &run.panel)?;
+            files::write_findings(&active, review.seats(), &run.panel)?;
+            files::write_failure_logs(&active, self, &id, &run.panel)?;
             review.conclude(&run.panel, report);
             code.check()?;
             run.wrap_up(&setup, report);
 
-            project::write_auditor_verdict(&dir, report)?;
+            project::write_auditor_verdict(&active.dir, report)?;
             pin.concluded = true;
             record.pin = json!(pin);
             self.commit(&id, Some(&record), &[])?;
@@ -57,7 +57,7 @@ async fn sit(
     review: &mut Review<'_>,
     brief: &Brief,
     code: &super::SnapshotCode,
-    dir: &Path,
+    active: &Records,
 ) -> Result<()> {
     let mut checker = code.checker(brief);
     let mut is_opening = true;
@@ -83,9 +83,9 @@ async fn sit(
         run.start_attempts()?;
         blocking(|| {
             if std::mem::take(&mut is_opening) {
-                disk::write_all(dir, &files::shared_prompts(brief))?;
+                active.write(&files::shared_prompts(brief))?;
             }
-            disk::write_all(dir, &prompts)
+            active.write(&prompts)
         })?;
     }
     Ok(())

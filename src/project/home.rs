@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::base::disk::{self, Lock};
+use crate::base::user_files::UserFile;
 use crate::base::{refuse, text};
 
 /// The most that one file in the home may hold: about ten times an index of 10,000 batches.
@@ -80,8 +81,9 @@ impl Home {
     pub fn init(&self) -> Result<Vec<String>> {
         let _lock = self.lock()?;
         let mut written = Vec::new();
-        if self.read(".gitignore")?.as_deref() == Some(template!("private.gitignore")) {
-            disk::write(&self.path(".gitignore")?, template!("shared.gitignore"))?;
+        let old = self.read_exact(".gitignore")?;
+        if old.as_deref().map(text::clean).as_deref() == Some(template!("private.gitignore")) {
+            self.file(".gitignore")?.edit(old.as_deref(), template!("shared.gitignore"))?;
             written.push(self.shown(".gitignore"));
         }
         for (relative, text) in [
@@ -132,12 +134,17 @@ impl Home {
         change: impl FnOnce(&str) -> Result<String>,
     ) -> Result<()> {
         let _lock = self.lock()?;
-        let old = self.read_exact(relative)?.unwrap_or_else(|| blank.to_owned());
-        let new = change(&old)?;
-        if new != old {
-            disk::write(&self.path(relative)?, new)?;
+        let old = self.read_exact(relative)?;
+        let new = change(old.as_deref().unwrap_or(blank))?;
+        if new != old.as_deref().unwrap_or(blank) {
+            self.file(relative)?.edit(old.as_deref(), &new)?;
         }
         Ok(())
+    }
+
+    pub(super) fn file(&self, relative: &str) -> Result<UserFile<'_>> {
+        self.path(relative)?;
+        UserFile::at(&self.root, self.shown(relative))
     }
 
     /// Takes the lock that all writers share, and makes what [`Home::ensure`] promises.
@@ -158,11 +165,6 @@ impl Home {
 
     /// Writes a file unless it exists.
     fn create(&self, relative: &str, text: &str) -> Result<bool> {
-        let path = self.path(relative)?;
-        let missing = !path.exists();
-        if missing {
-            disk::write(&path, text)?;
-        }
-        Ok(missing)
+        self.file(relative)?.create(text)
     }
 }

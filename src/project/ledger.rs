@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::Home;
 use super::home::REVIEWS;
-use crate::base::disk::{self, Lock};
-use crate::base::{now, refuse, stamp};
+use crate::base::disk::Lock;
+use crate::base::{now, refuse, stamp, user_files};
 use crate::pipeline::gate::{Authorizer, Ledger};
 use crate::store::Store;
 
@@ -106,18 +106,17 @@ impl<'a> LedgerFile<'a> {
 
     /// What is about to be replaced may be a teammate's progress.
     fn set_aside(&self) -> Result<()> {
-        let path = self.home.path(&self.relative)?;
-        if path.exists() {
-            std::fs::rename(&path, path.with_file_name("ledger.replaced.json"))?;
-        }
-        Ok(())
+        let stem = self.home.shown(self.relative.trim_end_matches(".json"));
+        let name =
+            |n| if n == 1 { format!("{stem}.replaced.json") } else { format!("{stem}.replaced-{n}.json") };
+        self.home.file(&self.relative)?.back_up(name).map(drop)
     }
 
     /// The journal comes first, so that a crash cannot leave a file which looks edited.
     fn write(&self, ledger: &Ledger) -> Result<()> {
         let path = self.home.path(&self.relative)?;
         self.store.keep_ledger(&self.home.root, self.pipeline, ledger, false)?;
-        disk::write(&path, serde_json::to_string_pretty(ledger)? + "\n")?;
+        user_files::record(&path, serde_json::to_string_pretty(ledger)? + "\n")?;
         self.store.keep_ledger(&self.home.root, self.pipeline, ledger, true)
     }
 }

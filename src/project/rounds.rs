@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Home;
 use super::home::REVIEWS;
-use crate::base::{disk, refuse};
+use crate::base::{refuse, user_files};
 use crate::pipeline::critique::Round;
 
 pub struct Rounds {
@@ -33,8 +33,8 @@ impl Rounds {
     pub fn add(&mut self, stage: &str, round: Round) -> Result<()> {
         let number = self.number.saturating_add(1);
         let path = |kind: &str| self.home.path(format!("{}/R{number}.{kind}", self.dir));
-        disk::write(&path("md")?, round.markdown(stage, self.last.as_ref()))?;
-        disk::write(&path("json")?, serde_json::to_string_pretty(&round)? + "\n")?;
+        user_files::record(&path("md")?, round.markdown(stage, self.last.as_ref()))?;
+        user_files::record(&path("json")?, serde_json::to_string_pretty(&round)? + "\n")?;
         (self.number, self.last) = (number, Some(round));
         Ok(())
     }

@@ -1,18 +1,17 @@
 //! The directory of one type of review: `active/`, the archived batches and their index.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Home;
 use super::home::REVIEWS;
 use super::index::Middle;
 use crate::base::disk::{self, Lock};
-use crate::base::{Refusal, blocking, refuse};
+use crate::base::{Refusal, blocking, refuse, user_files};
 use crate::pipeline::Report;
 
 #[derive(Clone, Debug)]
@@ -86,10 +85,7 @@ impl Scope {
         if self.home.names_in(&self.in_home(None))?.is_empty() {
             return Ok(false);
         }
-        // The state directory may be on another file system, where a rename cannot reach.
-        copy(&active, to).with_context(|| format!("cannot move {} to {}", active.display(), to.display()))?;
-        disk::remove_dir(&active)?;
-        Ok(true)
+        user_files::move_dir(&active, to).map(|()| true)
     }
 
     /// Renames `active/` to `B{batch}/`, unless that is done.
@@ -103,14 +99,11 @@ impl Scope {
                     self.relative(None)
                 );
             }
-            return disk::remove_dir(&active);
+            user_files::remove_if_empty(&active);
+            return Ok(());
         }
-        let scope = self.home.path(&self.base)?;
         // `git clean` may have taken it; the journal still has the verdict to put there.
-        fs::create_dir_all(&active)
-            .and_then(|()| fs::rename(&active, &archived))
-            .and_then(|()| fs::File::open(scope)?.sync_all())
-            .with_context(|| format!("cannot archive {}", active.display()))
+        user_files::move_dir(&active, &archived)
     }
 
     fn in_home(&self, batch: Option<u32>) -> String {
@@ -119,25 +112,4 @@ impl Scope {
             None => format!("{}/active", self.base),
         }
     }
-}
-
-/// Copies a tree. A link is copied as a link, so nothing outside the tree is read.
-fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in from.read_dir()? {
-        let entry = entry?;
-        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
-        if kind.is_dir() {
-            copy(&entry.path(), &target)?;
-            continue;
-        }
-        // An interrupted move may have left it.
-        let _ = fs::remove_file(&target);
-        if kind.is_symlink() {
-            std::os::unix::fs::symlink(fs::read_link(entry.path())?, target)?;
-        } else if kind.is_file() {
-            fs::copy(entry.path(), target)?;
-        }
-    }
-    Ok(())
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::Home;
 use super::home::REVIEWS;
-use crate::base::disk::{self, Lock};
-use crate::base::refuse;
+use crate::base::disk::Lock;
+use crate::base::{refuse, user_files};
 
 impl Home {
     /// Takes a directory of the records for one run, or refuses if another run has it.
@@ -24,7 +24,7 @@ impl Home {
     /// Writes what a run came to below the directory that it holds. Returns where, relative to the repository.
     pub fn keep_result(&self, held: &str, run: &str, result: &serde_json::Value) -> Result<String> {
         let dir = format!("{REVIEWS}/{held}/runs/{run}");
-        disk::write(&self.path(format!("{dir}/result.json"))?, format!("{result:#}\n"))?;
+        user_files::record(&self.path(format!("{dir}/result.json"))?, format!("{result:#}\n"))?;
         Ok(self.shown(&dir))
     }
 }

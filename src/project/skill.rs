@@ -4,32 +4,24 @@ use anyhow::Result;
 
 use super::Home;
 use super::home::template;
-use crate::base::{disk, refuse};
+use crate::base::text;
+use crate::base::user_files::{Content, UserFile};
 
 const SKILL: &str = ".claude/skills/sdd-review-self/SKILL.md";
-const MOST_SKILL_BYTES: u64 = 16 << 20;
 
 impl Home {
     /// Installs the skill, and returns the files that it wrote. The one that it replaces is kept beside it.
     pub fn install_skill(&self) -> Result<Vec<String>> {
-        let path = self.root.join(SKILL);
-        // A link would have us overwrite the skill's source, or a file outside the repository.
-        if let Some(link) = path.ancestors().take_while(|dir| *dir != self.root).find(|dir| dir.is_symlink())
-        {
-            refuse!("{} is a symbolic link; replace it with a copy first", link.display());
+        let (file, skill) = (UserFile::at(&self.root, SKILL)?, template!("skill.md"));
+        let Some(old) = file.read()? else {
+            return file.edit(None, skill).map(|()| vec![SKILL.into()]);
+        };
+        if text::clean(&String::from_utf8_lossy(&old.bytes)) == skill {
+            return Ok(Vec::new());
         }
-        let mut written = Vec::new();
-        match disk::read(&path, MOST_SKILL_BYTES)? {
-            Some(old) if old == template!("skill.md").as_bytes() => return Ok(written),
-            Some(old) => {
-                let mut names = (1..).map(|n| format!("{SKILL}.replaced-{n}"));
-                written.extend(names.find(|name| !self.root.join(name).exists()));
-                disk::write(&self.root.join(&written[0]), old)?;
-            }
-            None => {}
-        }
-        disk::write(&path, template!("skill.md"))?;
-        written.push(SKILL.into());
-        Ok(written)
+        let kept = file.back_up(|n| format!("{SKILL}.replaced-{n}"))?;
+        let new = Content { bytes: skill.into(), mode: old.mode };
+        file.exchange(&Some(old), &Some(new))?;
+        Ok(kept.into_iter().chain([SKILL.into()]).collect())
     }
 }

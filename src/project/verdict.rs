@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::base::{disk, yaml};
+use crate::base::{user_files, yaml};
 use crate::pipeline::Report;
 
 /// Writes the verdict as the auditor left it. Call it before any lead or user has a say.
 pub fn write_auditor_verdict(dir: &Path, report: &Report) -> Result<()> {
-    disk::write(&dir.join("verdict-auditor.yaml"), yaml::write(&audited(report))?)
+    user_files::record(&dir.join("verdict-auditor.yaml"), yaml::write(&audited(report))?)
 }
 
 pub fn write_verdict(dir: &Path, report: &Report) -> Result<()> {
@@ -19,7 +19,7 @@ pub fn write_verdict(dir: &Path, report: &Report) -> Result<()> {
     verdict["tracked"] = json!(report.docket.tracked());
     verdict["resolved"] = json!(report.docket.resolved);
     verdict["disposition"] = json!(report.disposition);
-    disk::write(&dir.join("verdict.yaml"), yaml::write(&verdict)?)
+    user_files::record(&dir.join("verdict.yaml"), yaml::write(&verdict)?)
 }
 
 fn audited(report: &Report) -> Value {

@@ -39,3 +39,4 @@ mod stats;
 mod supervisor;
 mod support;
 mod tmux;
+mod user_work;

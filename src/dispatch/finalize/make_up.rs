@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 
 use super::artifacts::Files;
 use super::{PENDING, SUMMARY, artifacts, reason};
-use crate::base::blocking;
-use crate::base::disk::{self, Lock};
+use crate::base::disk::Lock;
+use crate::base::{blocking, user_files};
 use crate::dispatch::Dispatcher;
 use crate::observe;
 use crate::pipeline::Event;
@@ -60,7 +60,7 @@ impl Dispatcher {
         if let Some(path) = seal.dir.as_ref().map(|dir| dir.join(SUMMARY))
             && artifacts::digest(&path)? == before
         {
-            blocking(|| disk::write(&path, summary))?;
+            blocking(|| user_files::record(&path, summary))?;
         }
         let uploaded = Event::Uploaded {
             status: record.report.status,

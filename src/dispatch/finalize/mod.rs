@@ -23,7 +23,7 @@ use self::artifacts::Files;
 use self::shelf::Shelf;
 use super::Dispatcher;
 use crate::base::disk::{self, Lock};
-use crate::base::{blocking, text};
+use crate::base::{blocking, text, user_files};
 use crate::observe;
 use crate::pipeline::{Event, Report, Status};
 use crate::store::{RunRecord, Seal};
@@ -80,7 +80,7 @@ impl Dispatcher {
             }
             let summary = self.summary(&record.report, &seal, outlets)?;
             seal.files.insert(SUMMARY.into(), artifacts::digest_of(summary.as_bytes()));
-            dir.map_or(Ok(()), |dir| blocking(|| disk::write(&dir.join(SUMMARY), &summary)))?;
+            dir.map_or(Ok(()), |dir| blocking(|| user_files::record(&dir.join(SUMMARY), &summary)))?;
             anyhow::Ok(summary)
         };
         let summary = persist.instrument(info_span!("review.persist_storage", run)).await?;
@@ -135,9 +135,9 @@ impl Dispatcher {
     }
 
     fn put_in_outbox(&self, run: &str, files: &Files) -> Result<()> {
-        files
-            .iter()
-            .try_for_each(|(name, path)| disk::write(&self.outbox(run).join(name), std::fs::read(path)?))
+        files.iter().try_for_each(|(name, path)| {
+            user_files::record(&self.outbox(run).join(name), std::fs::read(path)?)
+        })
     }
 
     fn defer_upload(
