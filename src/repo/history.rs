@@ -1,7 +1,5 @@
 //! Finds the commit that a change is compared with.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 
 use super::{Repo, git};
@@ -10,8 +8,9 @@ use crate::base::refuse;
 /// What the work tree is compared with.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Range {
-    /// The merge base with the default branch, else HEAD.
+    /// The merge base with the default branch.
     Branch,
+    /// The merge base with this revision, or the revision itself where there is none.
     Rev(String),
     /// So many commits before HEAD, or nothing at all where the history is shorter.
     LastCommits(u32),
@@ -33,7 +32,32 @@ pub struct Position {
     pub branch: Option<String>,
 }
 
-const USUAL_DEFAULTS: [&str; 3] = ["main", "master", "trunk"];
+/// Where a commit left the default branch.
+enum Fork {
+    At(String),
+    /// The two share no history.
+    Never,
+    /// A shallow clone lacks the commits that would tell.
+    CutOff,
+    /// Nothing says which branch is the default.
+    NoDefault,
+}
+
+impl Fork {
+    fn base(self) -> Result<Option<String>> {
+        match self {
+            Self::At(commit) => Ok(Some(commit)),
+            Self::Never => Ok(None),
+            Self::CutOff => {
+                refuse!("this shallow clone lacks the commit where HEAD left the default branch; {DEEPEN}")
+            }
+            Self::NoDefault => refuse!(
+                "nothing says which branch is this repository's default; name the one to compare with, \
+                 as in `--base BRANCH`"
+            ),
+        }
+    }
+}
 
 const DEEPEN: &str = "run `git fetch --unshallow` and fetch the base branch (in GitHub Actions, check out \
                       with `fetch-depth: 0`), or name a commit that is here with --base";
@@ -51,23 +75,40 @@ impl Repo {
         }
     }
 
+    /// The commit that a snapshot over `range` is compared with. There is none where all files are new.
+    pub fn base_of(&self, range: &Range) -> Result<Option<String>> {
+        Ok(self.position(range)?.base)
+    }
+
+    /// Where the commit `head` left the default branch, if it did and that can be told.
+    pub fn fork_point(&self, head: &str) -> Result<Option<String>> {
+        let (checked_out, branch) = self.head()?;
+        let branch = branch.filter(|_| checked_out.as_deref() == Some(head));
+        Ok(match self.fork(head, branch.as_deref())? {
+            Fork::At(commit) => Some(commit),
+            Fork::Never | Fork::CutOff | Fork::NoDefault => None,
+        })
+    }
+
     pub(super) fn position(&self, range: &Range) -> Result<Position> {
-        let (head, branch) =
-            git::both(|| self.commit("HEAD"), || self.git().args(["symbolic-ref", "-q", "HEAD"]).optional())?;
-        let branch = branch.map(|name| name.strip_prefix("refs/heads/").unwrap_or(&name).to_owned());
+        let (head, branch) = self.head()?;
         let base = match (range, &head) {
             (Range::Commits(since, Tip { branch, commit }), _) => {
                 let base = match since {
-                    Some(rev) => self.git().args(["merge-base", &self.resolve(rev)?, commit]).optional()?,
-                    None => Some(self.fork_point(commit, None)?),
+                    Some(rev) => self.merge_base(commit, &[self.resolve(rev)?])?,
+                    None => self.fork(commit, None)?.base()?,
                 };
                 return Ok(Position { base, head: Some(commit.clone()), branch: Some(branch.clone()) });
             }
             // A hook that compares with HEAD has to work on the first commit too.
-            (Range::Rev(rev), None) if rev == "HEAD" => None,
-            (Range::Rev(rev), _) => Some(self.resolve(rev)?),
+            (Range::Rev(rev), _) if rev == "HEAD" => head.clone(),
+            (Range::Rev(rev), None) => Some(self.resolve(rev)?),
+            (Range::Rev(rev), Some(head)) => {
+                let named = self.resolve(rev)?;
+                Some(self.merge_base(head, std::slice::from_ref(&named))?.unwrap_or(named))
+            }
             (_, None) => None,
-            (Range::Branch, Some(head)) => Some(self.fork_point(head, branch.as_deref())?),
+            (Range::Branch, Some(head)) => self.fork(head, branch.as_deref())?.base()?,
             (Range::LastCommits(count), Some(head)) => match self.commit(&format!("{head}~{count}"))? {
                 None if self.is_shallow()? => {
                     refuse!("this shallow clone has no commit HEAD~{count}; {DEEPEN}")
@@ -78,43 +119,33 @@ impl Repo {
         Ok(Position { base, head, branch })
     }
 
-    /// Where `head` left the default branch. On that branch itself, this is where it left its upstream.
-    fn fork_point(&self, head: &str, branch: Option<&str>) -> Result<String> {
-        let format = "--format=%(refname) %(symref) %(upstream)";
-        let listed = self.git().args(["for-each-ref", format, "refs/heads", "refs/remotes"]).text()?;
-        // A remote's HEAD has only a target and a branch only an upstream, so one column serves both.
-        let refs: HashMap<&str, &str> = listed
-            .lines()
-            .map(|line| line.split_once(' ').map_or((line, ""), |(name, link)| (name, link.trim())))
-            .collect();
-        let announced = ["origin", "upstream"].into_iter().find_map(|remote| {
-            let prefix = format!("refs/remotes/{remote}/");
-            refs.get(format!("{prefix}HEAD").as_str())?.strip_prefix(&prefix)
-        });
-        let copies = |name: &str| {
-            let local = format!("refs/heads/{name}");
-            let upstream = refs.get(local.as_str()).copied().unwrap_or_default().to_owned();
-            [local, upstream, format!("refs/remotes/origin/{name}"), format!("refs/remotes/upstream/{name}")]
-                .into_iter()
-                .filter(|copy| refs.contains_key(copy.as_str()))
-                .collect::<Vec<_>>()
-        };
-        let default = announced.or(USUAL_DEFAULTS.into_iter().find(|name| !copies(name).is_empty()));
-        let own = branch.map(|name| format!("refs/heads/{name}"));
-        let mut others = default.map(copies).unwrap_or_default();
-        others.retain(|copy| Some(copy) != own.as_ref());
+    /// The commit and the branch that are checked out.
+    fn head(&self) -> Result<(Option<String>, Option<String>)> {
+        let (head, branch) =
+            git::both(|| self.commit("HEAD"), || self.git().args(["symbolic-ref", "-q", "HEAD"]).optional())?;
+        Ok((head, branch.map(|name| name.strip_prefix("refs/heads/").unwrap_or(&name).to_owned())))
+    }
 
-        // Given several copies of the default branch, git answers with the nearest fork.
-        if !others.is_empty()
-            && let Some(base) = self.git().args(["merge-base", head]).args(&others).optional()?
-        {
-            return Ok(base);
+    /// Where `head` left the default branch. On that branch itself, this is where it left its upstream.
+    fn fork(&self, head: &str, branch: Option<&str>) -> Result<Fork> {
+        let Some(mut copies) = self.default_branch()? else {
+            return Ok(if self.is_shallow()? { Fork::CutOff } else { Fork::NoDefault });
+        };
+        let own = branch.map(|name| format!("refs/heads/{name}"));
+        copies.retain(|copy| Some(copy) != own.as_ref());
+        if copies.is_empty() {
+            return Ok(Fork::At(head.to_owned()));
         }
-        let on_unpublished_default = others.is_empty() && default.is_some();
-        if !on_unpublished_default && self.is_shallow()? {
-            refuse!("this shallow clone lacks the commit where HEAD left the default branch; {DEEPEN}");
-        }
-        Ok(head.to_owned())
+        Ok(match self.merge_base(head, &copies)? {
+            Some(base) => Fork::At(base),
+            None if self.is_shallow()? => Fork::CutOff,
+            None => Fork::Never,
+        })
+    }
+
+    /// Given several others, git answers with the nearest fork.
+    fn merge_base(&self, head: &str, others: &[String]) -> Result<Option<String>> {
+        self.git().args(["merge-base", head]).args(others).optional()
     }
 
     fn commit(&self, rev: &str) -> Result<Option<String>> {
@@ -124,7 +155,7 @@ impl Repo {
         Ok(found.filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit())))
     }
 
-    fn is_shallow(&self) -> Result<bool> {
+    pub(super) fn is_shallow(&self) -> Result<bool> {
         Ok(self.git().args(["rev-parse", "--is-shallow-repository"]).text()? == "true")
     }
 }

@@ -9,6 +9,7 @@ mod artifacts;
 mod capture;
 mod change;
 mod checkout;
+mod default_branch;
 mod fetch;
 mod git;
 mod history;
@@ -79,6 +80,7 @@ impl Repo {
     }
 
     fn git(&self) -> Git {
-        Git::user(&self.root)
+        // A graft gives a commit other parents, and so could move the base past the change.
+        Git::user(&self.root).env("GIT_GRAFT_FILE", "")
     }
 }
