@@ -104,8 +104,10 @@ impl Library {
     }
 
     /// The guidelines and references, each whole while `room` bytes last, and after that by name.
-    pub(super) fn documents(&self, mut room: usize) -> String {
-        let mut text = String::new();
+    ///
+    /// Also returns the names of those that did not fit.
+    pub(super) fn documents(&self, mut room: usize) -> (String, Vec<String>) {
+        let (mut text, mut unshown) = (String::new(), Vec::new());
         for (kind, documents) in [("Guideline", &self.guidelines), ("Reference", &self.references)] {
             for (path, content) in documents {
                 let body = match room.checked_sub(content.len()) {
@@ -113,12 +115,15 @@ impl Library {
                         room = left;
                         text::fenced("", content)
                     }
-                    None => "Too long to include. Read it if you can.".into(),
+                    None => {
+                        unshown.push(path.clone());
+                        super::UNSHOWN.into()
+                    }
                 };
                 text += &format!("# {kind}: {}\n\n{body}\n\n", shown(path));
             }
         }
-        text
+        (text, unshown)
     }
 }
 

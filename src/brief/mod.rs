@@ -18,6 +18,9 @@ use crate::base::text;
 use crate::findings::document::{END_OF_PROMPT, START_OF_PROMPT};
 use crate::pipeline::Prompt;
 
+/// What stands in the place of a document that does not fit.
+const UNSHOWN: &str = "Too long to include. Read it with your tools, or else list it under `unreviewed`.";
+
 /// What every prompt of a run has in common: its markers, its prohibitions and no secret.
 #[derive(Debug, Clone)]
 pub struct Frame {

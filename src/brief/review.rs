@@ -70,8 +70,10 @@ impl Brief {
             .map(|file| Skipped { path: file.path.clone(), reason: file.skip.clone().unwrap_or_default() })
             .collect();
         let left_out = skipped.iter().map(|file| format!("- {} ({})", shown(&file.path), file.reason));
+        let (documents, unshown) =
+            library.documents((room.min(room_of(auditor)) / 3).min(MOST_DOCUMENT_BYTES));
         let background = join(&[
-            &library.documents((room.min(room_of(auditor)) / 3).min(MOST_DOCUMENT_BYTES)),
+            &documents,
             &listing("# Files in scope, changed or not", targets.iter().map(|path| shown(path)), room / 16),
             &listing("# Changed files that are not for review", left_out, room / 64),
         ]);
@@ -114,6 +116,8 @@ impl Brief {
             dynamic: role.dynamic,
             shards: shards.into_iter().map(|shard| shard.files).collect(),
             skipped,
+            unreadable: Vec::new(),
+            unshown,
             audit_bytes: (auditor_room / 4 * 3)
                 .saturating_sub(bare.len() + library.auditor.len() + AUDITOR_ANSWER.len())
                 .max(2_000),
@@ -164,6 +168,7 @@ impl Brief {
             schema: Some(schema),
             answer_file: (stage == Stage::Inspectors)
                 .then(|| format!("{}/findings-{}.yaml", self.active_dir, seat.agent)),
+            unshown: self.plan.unshown.clone(),
         }
     }
 
@@ -256,5 +261,6 @@ pub fn fixer_task(policy: &Policy, frame: &Frame, issue: &Issue) -> Result<Task>
         web: false,
         schema: None,
         answer_file: None,
+        unshown: Vec::new(),
     })
 }

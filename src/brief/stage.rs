@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Frame, Policy, listing, schemas, shown};
+use super::{Frame, Policy, UNSHOWN, listing, schemas, shown};
 use crate::base::{refuse, text};
 use crate::config::Unit;
 use crate::pipeline::critique::{Finding, Round, Severity};
@@ -26,7 +26,8 @@ pub struct StageBrief<'a> {
     pub playbook: Option<&'a str>,
     /// The bytes that are left for whole files.
     pub room: usize,
-    pub warnings: Vec<String>,
+    /// The files that there was no room for.
+    pub unshown: Vec<String>,
 }
 
 /// What the gate's reviewer gets besides the unit.
@@ -133,7 +134,15 @@ impl StageBrief<'_> {
         let documents: Vec<_> = documents.iter().map(String::as_str).collect();
         let prompt =
             Prompt { shared: self.frame.opening(rules, &documents).into(), own: self.frame.closing(own) };
-        Task { agent: agent.into(), stage, prompt, web: false, schema, answer_file: None }
+        Task {
+            agent: agent.into(),
+            stage,
+            prompt,
+            web: false,
+            schema,
+            answer_file: None,
+            unshown: self.unshown.clone(),
+        }
     }
 
     /// The playbook and the reference brief.
@@ -159,9 +168,9 @@ impl StageBrief<'_> {
         for reference in self.unit.references() {
             let (path, heading) = Unit::split_reference(&reference);
             let Some(content) = self.policy.read_guideline(self.snapshot, path)? else {
-                self.warnings
-                    .push(format!("the methodology {path} does not exist; the reviewer went without it"));
-                continue;
+                refuse!(
+                    "the methodology {path} does not exist; write it, or take it out of the pipeline file"
+                );
             };
             all += &self.document("Methodology", &reference, section(&content, heading).unwrap_or(&content));
         }
@@ -169,39 +178,36 @@ impl StageBrief<'_> {
     }
 
     fn artifacts(&mut self) -> Result<String> {
-        let (mut all, mut left_out) = (String::new(), Vec::new());
+        let (mut all, mut media, mut too_long) = (String::new(), Vec::new(), Vec::new());
         for file @ Listed { path, size, .. } in self.artifacts {
-            let fits = file.is_readable() && *size <= self.room;
-            let content = if fits { self.snapshot.read(path)? } else { None };
-            match content.filter(|bytes| !bytes.contains(&0)) {
-                Some(bytes) => {
+            let content = if file.is_readable() { self.snapshot.read(path)? } else { None };
+            match content {
+                Some(bytes) if bytes.contains(&0) => media.push(format!("- {}", shown(path))),
+                Some(bytes) if *size <= self.room => {
                     let content = text::clean(&String::from_utf8_lossy(&bytes));
                     let numbered: String =
                         (1..).zip(content.lines()).map(|(n, line)| format!("{n}| {line}\n")).collect();
                     all += &self.document("Artifact", path, &numbered);
                 }
-                None => left_out.push(format!("- {}", shown(path))),
+                _ => {
+                    too_long.push(format!("- {}", shown(path)));
+                    self.unshown.push(path.clone());
+                }
             }
         }
-        if !left_out.is_empty() {
-            let count = text::count(left_out.len(), "artifact");
-            self.warnings
-                .push(format!("the prompt names {count} without the content, as binary or too long"));
-        }
-        Ok(all
-            + &listing(
-                "# Artifacts that are binary or too long to include; read them if you can",
-                left_out,
-                LIST_BYTES,
-            ))
+        Ok(super::join(&[
+            &all,
+            &listing("# Artifacts that are not text, and that you need not read", media, LIST_BYTES),
+            &listing(&format!("# Further artifacts\n\nEach is: {UNSHOWN}"), too_long, LIST_BYTES),
+        ]))
     }
 
     /// A file whole while the room lasts, and after that by name.
     fn document(&mut self, kind: &str, name: &str, content: &str) -> String {
         let heading = format!("# {kind}: {}", shown(name));
         let Some(left) = self.room.checked_sub(content.len() + heading.len()) else {
-            self.warnings.push(format!("the prompt names {name} without its content, as too long"));
-            return format!("{heading}\n\nToo long to include. Read it if you can.\n\n");
+            self.unshown.push(name.to_owned());
+            return format!("{heading}\n\n{UNSHOWN}\n\n");
         };
         self.room = left;
         format!("{heading}\n\n{}\n\n", text::fenced("", content))

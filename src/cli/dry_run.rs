@@ -88,7 +88,7 @@ pub async fn dry_run(dispatcher: &Dispatcher, request: &Request, json: bool) -> 
     let forecast = Forecast {
         role: request.role.clone(),
         base: report.base.clone(),
-        coverage: Coverage { reviewed: brief.plan.files(), skipped: brief.plan.skipped.clone() },
+        coverage: brief.plan.coverage(),
         estimate_with_all_agents: least + dynamic.chain(audit).sum(),
         estimate: least,
         agents,

@@ -230,7 +230,7 @@ impl Batch {
         let report = &mut self.record.report;
         report.status = match report.verdict {
             None => Status::Failed,
-            Some(_) if report.warnings.is_empty() => Status::Completed,
+            Some(_) if report.complete && report.warnings.is_empty() => Status::Completed,
             Some(_) => Status::CompletedWithWarnings,
         };
         report.message = report.verdict.is_none().then(|| {

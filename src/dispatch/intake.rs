@@ -13,7 +13,7 @@ use super::{Batch, Call, Dispatcher, Outlets, Prepared, Request, new_run_id};
 use crate::base::{blocking, now, user_files};
 use crate::levels::Usage;
 use crate::pipeline::review::Review;
-use crate::pipeline::{Event, Panel, Report, Stage, Status, Task};
+use crate::pipeline::{Account, Event, Panel, Report, Stage, Status, Task};
 use crate::store::{RunFilter, RunRecord};
 
 const NO_CHANGES_FILE: &str = "briefer-status.md";
@@ -56,8 +56,7 @@ impl Dispatcher {
         let prepared = self.prepare(request, own.as_ref().and_then(Pin::of), call).await?;
         let mut id = own.as_ref().map_or_else(new_run_id, |record| record.report.run.clone());
         self.announce(&id, &prepared);
-        let plan = &prepared.brief.plan;
-        if plan.shards.is_empty() && plan.carried.as_ref().is_none_or(|(_, issues)| issues.is_empty()) {
+        if prepared.brief.plan.is_empty() {
             return self.no_changes(id, own.is_some(), request, prepared).await;
         }
 
@@ -130,21 +129,15 @@ impl Dispatcher {
         request: &Request,
         prepared: Prepared,
     ) -> Result<Report> {
-        let Prepared { report, role, scope, setup, .. } = prepared;
+        let Prepared { report, role, scope, setup, brief, .. } = prepared;
         let all_skipped = !report.coverage.skipped.is_empty();
         let message = Some(if all_skipped {
             "Every changed file is skipped. Nothing to review.".into()
         } else {
             role.no_changes_message
         });
-        let report = Report {
-            run: id,
-            status: Status::NoChanges,
-            complete: true,
-            usage: Usage::FREE,
-            message,
-            ..report
-        };
+        let mut report = Report { run: id, status: Status::NoChanges, usage: Usage::FREE, message, ..report };
+        Account::new(&brief.plan).close(Default::default(), &mut report);
         // sync-sdd's other skills look for this file.
         if setup.home().is_sdd()
             && let Some(_lock) = scope.lock()?

@@ -134,7 +134,7 @@ impl Dispatcher {
             report.since_batch = brief.plan.carried.as_ref().map(|(batch, _)| *batch);
             // Comments on a pull request must lie in its whole diff, whatever part was reviewed.
             report.hunks = line_ranges(&if earlier.is_some() { whole.change(&selection)? } else { files });
-            report.coverage.skipped = brief.plan.skipped.clone();
+            report.coverage.skipped = brief.plan.coverage().skipped;
             (report.base, report.commit, report.branch) =
                 (whole.base.clone(), whole.head.clone(), whole.branch.clone());
             let since = earlier.map(|earlier| earlier.report.run);

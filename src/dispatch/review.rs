@@ -9,8 +9,8 @@ use super::{Call, Dispatcher, Prepared, Run, files};
 use crate::base::blocking;
 use crate::base::user_files::Records;
 use crate::brief::Brief;
-use crate::pipeline::Status;
 use crate::pipeline::review::Review;
+use crate::pipeline::{Report, Status};
 use crate::project;
 use crate::store::RunRecord;
 
@@ -30,6 +30,7 @@ impl Dispatcher {
         record.report.warnings.extend(run.disown_if_meddled(&code.snapshot).await?);
         run.close().await?;
         if !review.is_done() {
+            blocking(|| run.forget_answers(&review.conclude(&run.panel, &mut Report::default())))?;
             self.end_early(record, Status::Cancelled, "cancelled").await?;
             return Ok(None);
         }
@@ -38,7 +39,7 @@ impl Dispatcher {
             let report = &mut record.report;
             files::write_findings(&active, review.seats(), &run.panel)?;
             files::write_failure_logs(&active, self, &id, &run.panel)?;
-            review.conclude(&run.panel, report);
+            run.forget_answers(&review.conclude(&run.panel, report))?;
             code.check()?;
             run.wrap_up(&setup, report);
 

@@ -35,6 +35,7 @@ impl Dispatcher {
                 web: false,
                 schema: None,
                 answer_file: None,
+                unshown: Vec::new(),
             };
             let assignment = Assignment {
                 task,

@@ -298,6 +298,7 @@ mod tests {
                 web: false,
                 schema: None,
                 answer_file: None,
+                unshown: Vec::new(),
             },
             level: level(None),
             engine: crate::config::Engine { kind: Some(kind), ..Default::default() },

@@ -165,6 +165,7 @@ pub struct Audit {
     pub resolved: Vec<Claim>,
     pub references_read: Vec<String>,
     pub notes: String,
+    pub unreviewed: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -226,6 +227,7 @@ impl Audit {
             resolved: items(&document["resolved"]).iter().map(claim).collect(),
             references_read: strings(&document["references_read"]),
             notes: string(&document["notes"]),
+            unreviewed: strings(&document["unreviewed"]),
         })
     }
 }

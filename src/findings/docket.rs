@@ -51,11 +51,20 @@ pub struct Issue {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reported_as: Vec<Mark>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lowered: Option<Lowering>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_decision: Option<Decision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution_note: Option<String>,
+}
+
+/// Why the auditor gave an issue a lower severity than it was reported with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lowering {
+    pub original_severity: Severity,
+    pub reason: String,
 }
 
 /// What code compares to tell that a finding is one that was decided before.

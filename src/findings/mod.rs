@@ -9,6 +9,7 @@ mod lead;
 mod memory;
 mod reconcile;
 mod verdict;
+pub mod wording;
 
 pub use citation::{Checker, Code};
 pub use docket::*;

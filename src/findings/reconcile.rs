@@ -44,6 +44,7 @@ impl Reported {
             reference: None,
             cited: self.cited,
             reported_as: Vec::new(),
+            lowered: None,
             user_decision: None,
             resolution: None,
             resolution_note: None,

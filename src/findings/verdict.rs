@@ -55,7 +55,12 @@ impl Default for Thresholds {
 }
 
 impl Thresholds {
-    /// A finding about code that does not exist cannot block a change.
+    /// It is grave enough to block the change, and cites code that was not found. A person has to look.
+    pub fn is_unresolved(self, issue: &Issue) -> bool {
+        issue.finding.severity >= self.no_go && !self.blocks(issue)
+    }
+
+    /// A finding about code that does not exist cannot make a NO-GO.
     fn blocks(self, issue: &Issue) -> bool {
         issue.finding.severity >= self.no_go && issue.cited.citation != Citation::Missing
     }

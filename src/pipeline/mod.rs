@@ -1,5 +1,6 @@
 //! Roles, events and the procedures that follow from them. No I/O.
 
+mod account;
 mod agent;
 mod answers;
 pub mod critique;
@@ -12,8 +13,8 @@ mod role;
 #[cfg(test)]
 mod simulation;
 mod task;
-mod wording;
 
+pub use account::*;
 pub use agent::*;
 pub use answers::*;
 pub use event::*;
@@ -21,4 +22,5 @@ pub use panel::*;
 pub use report::*;
 pub use role::*;
 pub use task::*;
-pub use wording::*;
+
+pub use crate::findings::wording::*;

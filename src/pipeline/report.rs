@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Stage;
+use super::{Gap, Stage};
 use crate::findings::{Counts, Disposition, Docket, Thresholds, Verdict};
 use crate::levels::{Cause, Usage};
 
@@ -128,7 +128,10 @@ pub struct Report {
     pub status: Status,
     /// Null unless at least one inspector completed.
     pub verdict: Option<Verdict>,
+    /// Every changed file was read or is left out by a rule, and no finding is unresolved.
     pub complete: bool,
+    /// What makes the review incomplete.
+    pub gaps: Vec<Gap>,
     pub counts: Counts,
     #[serde(flatten)]
     pub docket: Docket,
@@ -176,16 +179,5 @@ impl Report {
     pub fn note_fixed(&mut self, files: &[String]) {
         self.fixed_files =
             BTreeSet::from_iter(self.fixed_files.iter().chain(files)).into_iter().cloned().collect();
-    }
-
-    /// Works out counts, verdict and disposition from the docket as it now stands.
-    pub fn recount(&mut self) {
-        self.counts = self.docket.counts();
-        let answered =
-            |agent: &AgentReport| agent.stage == Stage::Inspectors && agent.status == AgentStatus::Completed;
-        // With nothing new since a complete batch, that batch's inspectors stand for this one.
-        let inspected = self.agents.iter().any(answered) || (self.since_batch.is_some() && self.complete);
-        self.verdict = inspected.then(|| self.docket.verdict(self.thresholds, self.complete));
-        self.disposition = self.verdict.map(|verdict| self.docket.disposition(self.thresholds, verdict));
     }
 }

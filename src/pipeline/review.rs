@@ -3,13 +3,12 @@
 //! It keeps nothing that the panel's answers do not determine, so after a crash a new [`Review`]
 //! on the replayed panel asks for the same seats.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::{Bounds, Coverage, Panel, Report, Skipped, Stage};
-use crate::base::text;
+use super::{Account, Bounds, Panel, Report, Skipped, Stage};
 use crate::findings::answer::{Audit, Briefing, Dynamic, Inspection};
 use crate::findings::{Checker, Docket, Issue, Memory, Reported, Resolution, reconcile};
 
@@ -26,6 +25,10 @@ pub struct Plan {
     pub shards: Vec<Vec<String>>,
     /// The changed files that a stated rule leaves out.
     pub skipped: Vec<Skipped>,
+    /// The changed files that are for review and cannot be shown. Each makes the review incomplete.
+    pub unreadable: Vec<Skipped>,
+    /// The guidelines and references that the prompts name without their content.
+    pub unshown: Vec<String>,
     /// How many bytes of findings one auditor can take.
     pub audit_bytes: usize,
     /// The issues of the batch that this one builds on, and its number.
@@ -269,76 +272,66 @@ impl<'a> Review<'a> {
             if issue.cited.code.as_ref().is_some_and(|code| code.deleted) {
                 reported.cited = issue.cited.clone();
             }
-            let Issue { source, classification, options, reported_as, .. } = issue.clone();
+            let Issue { source, classification, options, reported_as, lowered, .. } = issue.clone();
             self.docket.issues.push(Issue {
                 source,
                 classification,
                 options,
                 reported_as,
+                lowered,
                 ..reported.into_issue()
             });
         }
     }
 
-    /// Writes the docket, coverage, completeness and warnings into `report`. The review is done.
-    pub fn conclude(mut self, panel: &Panel, report: &mut Report) {
-        let (coverage, all_read) = self.coverage(panel);
-        report.complete = all_read;
-        for seat in &self.seats {
-            if let Duty::Audit { findings } = &seat.duty {
-                let audit = panel.answer(&seat.agent).and_then(|answer| Audit::read(answer).ok());
-                reconcile(&mut self.docket, findings, audit.as_ref(), &mut self.checker, &mut self.warnings);
-                for claim in audit.iter().flat_map(|audit| &audit.resolved) {
-                    match self.memory.resolve(claim, &mut self.checker) {
-                        Ok(resolved) if self.docket.resolved.contains(&resolved) => {}
-                        Ok(resolved) => self.docket.resolved.push(resolved),
-                        Err(warning) => self.warnings.push(warning),
-                    }
+    /// Writes what the answers add up to into `report`, and returns the agents whose answers left it incomplete.
+    pub fn conclude(mut self, panel: &Panel, report: &mut Report) -> BTreeSet<String> {
+        let mut account = Account::new(self.plan);
+        for Seat { agent, duty } in &self.seats {
+            let answer = panel.answer(agent);
+            let answered = match duty {
+                Duty::Brief => continue,
+                Duty::Fixed { shard, .. } | Duty::Dynamic { shard, .. } => {
+                    let inspection = answer.and_then(|answer| Inspection::read(answer).ok());
+                    inspection.map(|Inspection { issues, uncertain, unreviewed }| {
+                        issues
+                            .iter()
+                            .chain(&uncertain)
+                            .for_each(|f| account.found(format!("{agent}/{}", f.id)));
+                        (Some(*shard), unreviewed)
+                    })
                 }
-            }
-            if seat.duty != Duty::Brief && panel.answer(&seat.agent).is_none() {
-                report.complete = false;
-                let reason = panel.agent(&seat.agent).and_then(|agent| agent.gave_up.as_deref());
-                self.warnings.push(format!("{} did not complete: {}", seat.agent, reason.unwrap_or("")));
+                Duty::Audit { findings } => {
+                    let audit = answer.and_then(|answer| Audit::read(answer).ok());
+                    reconcile(
+                        &mut self.docket,
+                        findings,
+                        audit.as_ref(),
+                        &mut self.checker,
+                        &mut self.warnings,
+                    );
+                    for claim in audit.iter().flat_map(|audit| &audit.resolved) {
+                        match self.memory.resolve(claim, &mut self.checker) {
+                            Ok(resolved) if self.docket.resolved.contains(&resolved) => {}
+                            Ok(resolved) => self.docket.resolved.push(resolved),
+                            Err(warning) => self.warnings.push(warning),
+                        }
+                    }
+                    audit.map(|audit| (None, audit.unreviewed))
+                }
+            };
+            match answered {
+                Some((shard, unreviewed)) => account.answered(agent, shard, &unreviewed, &mut self.checker),
+                None => {
+                    let reason = panel.agent(agent).and_then(|agent| agent.gave_up.as_deref());
+                    account.unanswered(agent, reason.unwrap_or("it gave no valid answer"));
+                }
             }
         }
         self.docket.number();
         self.memory.check_references(&mut self.docket, &mut self.checker, &mut self.warnings);
-        (report.docket, report.coverage) = (self.docket, coverage);
         report.warnings.extend(self.warnings);
         panel.describe(report);
-        report.recount();
-    }
-
-    /// Which files were read, and whether that is all that no rule leaves out.
-    fn coverage(&mut self, panel: &Panel) -> (Coverage, bool) {
-        let mut unread: BTreeMap<&String, String> = BTreeMap::new();
-        let mut inspected = vec![false; self.plan.shards.len()];
-        let mut all_read = true;
-        for seat in &self.seats {
-            let (Duty::Fixed { shard, .. } | Duty::Dynamic { shard, .. }) = seat.duty else { continue };
-            let Some(inspection) = Self::inspection(panel, seat) else { continue };
-            inspected[shard] = true;
-            for named in &inspection.unreviewed {
-                let path = self.checker.path_of(named);
-                if let Some(file) = self.plan.shards[shard].iter().find(|file| **file == path) {
-                    unread.insert(file, format!("{} could not read it", seat.agent));
-                } else if !self.checker.has_file(&path) && self.plan.skipped.iter().all(|s| s.path != path) {
-                    all_read = false;
-                    let named = text::head(&text::one_line(named), 120);
-                    self.warnings.push(format!("{} says that it could not read: {named}", seat.agent));
-                }
-            }
-        }
-        for (files, _) in self.plan.shards.iter().zip(inspected).filter(|(_, inspected)| !inspected) {
-            unread.extend(files.iter().map(|file| (file, "no inspector completed".into())));
-        }
-        if !unread.is_empty() {
-            self.warnings.push(format!("{} went unread", text::count(unread.len(), "changed file")));
-        }
-        let reviewed = self.plan.files().into_iter().filter(|file| !unread.contains_key(file)).collect();
-        all_read &= unread.is_empty();
-        let unread = unread.into_iter().map(|(path, reason)| Skipped { path: path.clone(), reason });
-        (Coverage { reviewed, skipped: self.plan.skipped.iter().cloned().chain(unread).collect() }, all_read)
+        account.close(self.docket, report)
     }
 }

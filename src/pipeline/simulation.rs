@@ -11,7 +11,7 @@ use super::review::{Duty, Plan, Review};
 use super::*;
 use crate::base::Millis;
 use crate::findings::fixtures::Files;
-use crate::findings::{Citation, Memory, Severity, Verdict};
+use crate::findings::{Citation, Issue, Memory, Severity, Verdict};
 use crate::levels::*;
 
 const ENGINES: [&str; 3] = ["a", "b", "c"];
@@ -279,7 +279,10 @@ impl Machine {
         let fixed =
             report.agents.iter().filter(|a| a.stage == Stage::Inspectors && !a.name.contains("dynamic"));
         assert_eq!(fixed.count(), plan.fixed.len() * plan.shards.len());
-        assert_eq!(report.complete, all_answered && report.coverage.skipped.is_empty());
+        let is_uncited =
+            |i: &Issue| i.finding.severity == Severity::C && i.cited.citation == Citation::Missing;
+        let all_settled = !report.docket.issues.iter().any(is_uncited);
+        assert_eq!(report.complete, all_answered && all_settled && report.coverage.skipped.is_empty());
         assert_eq!(report.coverage.reviewed.len() + report.coverage.skipped.len(), plan.shards.len());
         let issues = &report.docket.issues;
         let expected = if inspections.is_empty() {

@@ -54,6 +54,9 @@ pub struct Task {
     pub schema: Option<Arc<serde_json::Value>>,
     /// Where in the checkout a repository's own prompt may have the agent write its answer.
     pub answer_file: Option<String>,
+    /// The documents that the prompt names without their content. An agent without tools cannot read them.
+    #[serde(default)]
+    pub unshown: Vec<String>,
 }
 
 impl Task {

@@ -59,7 +59,12 @@ fn shortcoming(report: &Report) -> Option<String> {
         _ if !report.complete => "This review is incomplete, so the change may have other issues.",
         _ => return None,
     };
-    let cause = report.message.as_ref().filter(|message| !state.contains(*message));
+    let gaps = report.gaps.split_first().map(|(first, rest)| match rest.len() {
+        0 => text::one_line(&first.to_string()),
+        more => text::one_line(&format!("{first} (and {more} more)")),
+    });
+    let message = report.message.clone().filter(|message| !state.contains(message));
+    let cause = message.into_iter().chain(gaps).reduce(|message, gaps| format!("{message}; {gaps}"));
     Some(cause.map_or(state.to_owned(), |cause| format!("{state} Cause: {cause}")))
 }
 
@@ -86,6 +91,9 @@ pub fn fields(issue: &Issue) -> Vec<(&'static str, String)> {
     let options: Vec<_> = issue.options.iter().zip(1..).map(|(option, n)| format!("{n}. {option}")).collect();
     let resolution: Vec<_> =
         issue.resolution.iter().map(name_of).chain(issue.resolution_note.clone()).collect();
+    let lowered = issue.lowered.as_ref();
+    let lowered =
+        lowered.map(|it| format!("from {} by the auditor: {}", it.original_severity.word(), it.reason));
     // Where the quote was found, the numbered code already shows it.
     let quote_is_shown = issue.cited.code.is_some() && issue.cited.citation >= Citation::Relocated;
     [
@@ -95,6 +103,7 @@ pub fn fields(issue: &Issue) -> Vec<(&'static str, String)> {
         ("Fix", finding.recommendation.clone()),
         ("Options", options.join("\n")),
         ("Reference", issue.reference.clone().unwrap_or_default()),
+        ("Lowered", lowered.unwrap_or_default()),
         ("Found by", issue.source.replace('+', ", ")),
         ("Decision", issue.user_decision.as_ref().map(name_of).unwrap_or_default()),
         ("Resolution", resolution.join(": ")),

@@ -423,7 +423,9 @@ fn one_stage_serves_both_commands() {
     sandbox.answer("critic", json!({"findings": [], "criteria": [{"item": item, "met": "yes"}]}));
     sandbox.answer("gate", approval(&[item]));
     sandbox.run(&["critique", "script", "--pipeline", "p.yaml"]).exits(0);
-    let warnings = &review(&sandbox, &["script", "--pipeline", "p.yaml"], 0)["warnings"];
-    assert_has(warnings, "the methodology docs/method.md does not exist");
+    let refused = sandbox.run(&["gate", "review", "script", "--pipeline", "p.yaml"]).exits(2);
+    assert_has(refused.stderr, "the methodology docs/method.md does not exist; write it");
+    sandbox.write("docs/method.md", "# Script\n\nName each source.\n");
+    review(&sandbox, &["script", "--pipeline", "p.yaml"], 0);
     assert_eq!(step(&sandbox, &["advance", "script", "--pipeline", "p.yaml"])["status"], "complete");
 }

@@ -127,12 +127,12 @@ fn exit_codes_follow_the_verdict() {
 }
 
 #[test]
-fn a_critical_on_code_that_does_not_exist_is_conditional_and_never_fixed() {
+fn a_critical_on_code_that_does_not_exist_is_incomplete_and_never_fixed() {
     let sandbox = Sandbox::new();
     let mut invented = finding("F1", "C");
     (invented["location"], invented["evidence"]) = (json!("src/b.py:7"), json!("eval(request)"));
     sandbox.reports("inspector-flow", &[invented]);
-    let report = sandbox.review(0);
+    let report = sandbox.review(3);
     assert_eq!(
         (&report["verdict"], &report["issues"][0]["citation"]),
         (&json!("CONDITIONAL"), &json!("missing"))

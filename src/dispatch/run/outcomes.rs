@@ -113,18 +113,25 @@ impl Run {
         })
     }
 
+    /// Has the cache forget what these agents answered, so that a later run asks them again.
+    pub fn forget_answers<'a>(&self, agents: impl IntoIterator<Item = &'a String>) -> Result<()> {
+        let keys = agents.into_iter().filter_map(|name| self.panel.agent(name)).flat_map(|agent| {
+            let start = &self.rules.starts[&agent.ask.stage];
+            let levels = agent.current().iter().map(|attempt| &attempt.started.level);
+            levels
+                .chain([&start.asked, &start.level])
+                .map(|level| self.engines.cache_key(&agent.ask.key, level))
+        });
+        let mut keys = keys.peekable();
+        if keys.peek().is_some() { self.dispatcher.store.forget_answers(keys) } else { Ok(()) }
+    }
+
     /// If a reviewer edited the checkout that its siblings read, says so and has the cache forget their answers.
     pub async fn disown_if_meddled(&self, snapshot: &Snapshot) -> Result<Option<String>> {
         let edited = self.site.meddled_files(snapshot).await;
         let Some(first) = edited.first() else { return Ok(None) };
         let inspectors = self.panel.agents().filter(|agent| agent.ask.stage == Stage::Inspectors);
-        let keys = inspectors.flat_map(|agent| {
-            let levels = agent.current().iter().map(|attempt| &attempt.started.level);
-            levels
-                .chain([&self.rules.starts[&Stage::Inspectors].asked])
-                .map(|level| self.engines.cache_key(&agent.ask.key, level))
-        });
-        blocking(|| self.dispatcher.store.forget_answers(keys))?;
+        blocking(|| self.forget_answers(inspectors.map(|agent| &agent.ask.agent)))?;
         let files = text::count(edited.len(), "file");
         Ok(Some(format!(
             "a reviewer edited {files} of the shared checkout, such as {first}; others may have read the edit"

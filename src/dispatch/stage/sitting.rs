@@ -166,17 +166,15 @@ impl<'a> Sitting<'a> {
         self.dispatcher.commit(&self.run.id, Some(&self.record), &[])
     }
 
-    /// Writes a prompt that fits the stage's model, and keeps the warnings about what it had to leave out.
+    /// Writes a prompt that fits the stage's model.
     pub fn task(
-        &mut self,
+        &self,
         work: &Work,
         stage: Stage,
         write: impl FnOnce(&mut crate::brief::StageBrief) -> Result<Task>,
     ) -> Result<Task> {
         let mut brief = self.bench.brief(work, self.run.rules.starts[&stage].asked.context_tokens);
-        let task = blocking(|| write(&mut brief))?;
-        brief.warnings.into_iter().for_each(|warning| self.record.report.warn(warning));
-        Ok(task)
+        blocking(|| write(&mut brief))
     }
 
     /// A model's answer, or why there is none. With no engine and no kept answer, it refuses.
@@ -239,8 +237,8 @@ impl<'a> Sitting<'a> {
             Conclusion::Unanswered(_) if self.is_cancelled() => (Status::Cancelled, None, "cancelled".into()),
             Conclusion::Unanswered(reason) => (Status::Failed, None, reason),
         };
-        (report.status, report.verdict, report.complete) = (status, verdict, verdict.is_some());
-        report.message = Some(message.clone());
+        report.conclude_stage(verdict);
+        (report.status, report.message) = (status, Some(message.clone()));
 
         run.panel.describe(report);
         let dir = report.dir.as_ref().map(|dir| report.repo.join(dir));

@@ -133,7 +133,7 @@ impl Workbench {
             artifacts: &work.artifacts,
             playbook: self.pipeline.playbook.as_deref(),
             room: (context_tokens.saturating_mul(crate::base::text::BYTES_PER_TOKEN) / 2) as usize,
-            warnings: Vec::new(),
+            unshown: Vec::new(),
         }
     }
 

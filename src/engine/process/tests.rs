@@ -24,6 +24,7 @@ fn assignment(kind: Kind) -> Assignment {
             web: false,
             schema: None,
             answer_file: None,
+            unshown: Vec::new(),
         },
         level: Level { model: Some("big".into()), effort: Some("high".into()), ..Level::default() },
         engine: Engine {

@@ -271,6 +271,7 @@ impl Errand<'_> {
             web: task.web,
             schema: task.schema,
             answer_file: task.answer_file,
+            unshown: task.unshown,
             level,
             timeout_secs,
             code,

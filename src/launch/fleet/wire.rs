@@ -147,6 +147,8 @@ pub struct Order {
     pub web: bool,
     pub schema: Option<Arc<serde_json::Value>>,
     pub answer_file: Option<String>,
+    #[serde(default)]
+    pub unshown: Vec<String>,
     pub timeout_secs: u64,
     pub patient: bool,
     pub code: Code,

@@ -70,6 +70,7 @@ export interface Issue {
   user_decision?: "approved" | "rejected" | "deferred";
   resolution?: "fixed" | "deferred" | "rejected";
   resolution_note?: string;
+  lowered?: { original_severity: Severity; reason: string };
 }
 
 export interface Brief {
@@ -108,6 +109,7 @@ export interface Run extends Batch {
   resolved: { id: string; from_batch: number; resolution: string }[];
   references_read: string[];
   notes: string;
+  gaps: { kind: string; subject: string; reason: string }[];
   coverage: { reviewed: string[]; skipped: { path: string; reason: string }[] };
   fixed_files: string[];
 }

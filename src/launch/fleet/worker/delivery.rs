@@ -233,6 +233,7 @@ impl Delivery<'_> {
             web: order.web && options.web,
             schema: order.schema,
             answer_file: order.answer_file,
+            unshown: order.unshown,
         };
         // Readers of one snapshot share a checkout, as they do on their dispatcher's machine.
         let company = if task.writes() {

@@ -130,6 +130,9 @@ function account(run, issue) {
     Advice: issue.recommendation,
     Options: list(issue.options ?? []),
     Reference: issue.ref,
+    Lowered:
+      issue.lowered &&
+      `Reported as ${SEVERITY_NAMES[issue.lowered.original_severity].toLowerCase()}: ${issue.lowered.reason}`,
     Override: list(overrides),
     Kind: `${issue.category} · class ${kind}`,
     "Found by": issue.from.join(", ") || issue.source,

@@ -96,10 +96,12 @@ function summary(run) {
 function incomplete(run) {
   const absent = run.agents.filter((agent) => agent.status === "did_not_complete" && agent.stage !== "fixer");
   const who = absent.length > 0 && ` Did not complete: ${absent.map((agent) => agent.name).join(", ")}.`;
+  const gap = run.gaps.find(({ kind }) => kind !== "agent");
   return callout(
     "warn",
     "This review is incomplete.",
     "The change may have faults that nobody looked for.",
     who,
+    gap && ` ${gap.subject}: ${gap.reason}.`,
   );
 }
