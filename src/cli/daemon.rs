@@ -8,9 +8,11 @@ use clap::Args;
 use super::output::print_either;
 use super::{App, Exit};
 use crate::base::refuse;
+use crate::base::secrets::Secrets;
 use crate::daemon::{self, Client, Options};
-use crate::dispatch::Request;
+use crate::dispatch::{Request, Setup};
 use crate::launch::Placement;
+use crate::repo::Repo;
 use crate::store::Store;
 
 #[derive(Args)]
@@ -46,6 +48,10 @@ pub async fn detach(store: &Store, request: Request, json: bool) -> Result<Exit>
             );
         }
     }
-    print_either(json, &client.submit(&request.into()).await?, |accepted| accepted.run.clone())?;
+    // Whether the settings are sound is the daemon's to say.
+    let setup = Repo::discover(&request.repo).and_then(|repo| Setup::load(store, repo, &request.options));
+    let secrets = setup.map_or_else(|_| Secrets::from_env([]), |setup| setup.settings.secrets());
+    let run = daemon::NewRun::from(request).redacting(&secrets);
+    print_either(json, &client.submit(&run).await?, |accepted| accepted.run.clone())?;
     Ok(Exit::Fine)
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::output::{print_either, table};
 use super::status::describe_workers;
 use super::{App, Exit};
+use crate::base::secrets::Secrets;
 use crate::base::{now, text};
 use crate::dispatch::{Dispatcher, Engines, RunOptions, Setup};
 use crate::engine::{http, process};
@@ -39,14 +40,14 @@ struct Checked {
     detail: String,
 }
 
-async fn check(engines: &Engines, level: &Level) -> Result<String, String> {
+async fn check(engines: &Engines, level: &Level, secrets: &Secrets) -> Result<String, String> {
     if let Some(obstacle) = engines.availability(level, now()).obstacle() {
         return Err(obstacle);
     }
     match engines.engine(level) {
         engine if engine.remote => Ok("on the fleet".into()),
         engine if engine.is_http() => http::probe(&engine, level).await.map(|()| String::new()),
-        engine => process::probe(&engine).await,
+        engine => process::probe(&engine, secrets).await,
     }
 }
 
@@ -74,7 +75,8 @@ pub async fn doctor(app: &App, role_name: &str, config: Option<PathBuf>, json: b
     warnings.extend(census.warnings);
 
     let levels: indexmap::IndexMap<_, _> = rules.chain.all().map(|level| (&level.name, level)).collect();
-    let results = futures::future::join_all(levels.values().map(|level| check(&engines, level))).await;
+    let results =
+        futures::future::join_all(levels.values().map(|level| check(&engines, level, &setup.secrets))).await;
     let checked = levels.values().zip(results).map(|(level, result)| Checked {
         level: level.name.clone(),
         engine: level.engine.clone(),

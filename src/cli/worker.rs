@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{say, warn};
 use super::{App, Exit};
+use crate::base::secrets::Secrets;
 use crate::base::{Stops, now, refuse, stamp, text};
 use crate::config::{Engine, Settings};
 use crate::dispatch;
@@ -86,7 +87,7 @@ async fn offered(settings: &Settings, named: &[String]) -> Result<Vec<(String, E
     let checks = all.iter().filter(|(name, _)| is_wanted(name)).map(|(name, engine)| async move {
         // One file can serve a dispatcher and its workers.
         let engine = Engine { remote: false, ..engine.clone() };
-        (name.clone(), check(&engine).await, engine)
+        (name.clone(), check(&engine, &settings.secrets()).await, engine)
     });
     let (mut offered, mut obstacles) = (Vec::new(), String::new());
     for (name, checked, engine) in futures::future::join_all(checks).await {
@@ -103,11 +104,11 @@ async fn offered(settings: &Settings, named: &[String]) -> Result<Vec<(String, E
     Ok(offered)
 }
 
-async fn check(engine: &Engine) -> Result<(), String> {
+async fn check(engine: &Engine, secrets: &Secrets) -> Result<(), String> {
     if engine.max_parallel == Some(0) {
         return Err("its `max_parallel` is 0".into());
     }
     // Each job names its model.
     availability(engine, &Level { model: Some("any".into()), ..Level::default() })?;
-    if engine.is_http() { Ok(()) } else { process::probe(engine).await.map(drop) }
+    if engine.is_http() { Ok(()) } else { process::probe(engine, secrets).await.map(drop) }
 }

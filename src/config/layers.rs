@@ -126,11 +126,12 @@ impl Settings {
     pub fn secrets(&self) -> Secrets {
         let engines = || self.config.engines.values();
         let password = self.config.fleet.as_ref().and_then(|fleet| fleet.password_env.as_ref());
-        let named = (engines().flat_map(|engine| engine.api_key_env.iter().chain(&engine.pass_env)))
-            .chain(self.config.roles.values().flat_map(|role| &role.pass_env))
+        let keys = (engines().filter_map(|engine| engine.api_key_env.as_ref()))
             .chain(self.config.notify.iter().filter_map(|notify| notify.url_env.as_ref()))
             .chain(password);
-        Secrets::from_env(named.map(String::as_str))
+        Secrets::from_env(keys.map(String::as_str))
+            .with_passed(engines().flat_map(|engine| &engine.pass_env))
+            .with_passed(self.config.roles.values().flat_map(|role| &role.pass_env))
             .with_variables(engines().flat_map(|engine| engine.env.clone()))
             .with(self.config.notify.iter().filter_map(|notify| notify.typed_url().ok()))
     }

@@ -15,6 +15,7 @@ mod turns;
 mod uploads;
 mod work;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -22,12 +23,13 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use api::Standing;
+pub use api::{NewRun, Standing};
 pub use client::Client;
 pub use idle::shrink_when_idle;
 pub use serve::{Options, serve};
 
 use crate::base::Millis;
+use crate::base::secrets::Secrets;
 use crate::dispatch::Dispatcher;
 use crate::observe::Metrics;
 
@@ -41,6 +43,8 @@ struct Daemon {
     turns: Mutex<turns::Turns>,
     /// Held to add a run, so that the queue's length and a request's key are judged one at a time.
     admission: Mutex<()>,
+    /// What the clients of open runs lent to be redacted, by run. It is never stored.
+    lent: Mutex<HashMap<String, Secrets>>,
     allowance: Mutex<allowance::Allowance>,
     /// Changes whenever any process has added to the journal.
     grown: watch::Sender<()>,

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Daemon;
 use super::turns::Lane;
+use crate::base::secrets::Secrets;
 use crate::base::{locked, now, refuse, sha256};
 use crate::dispatch::{Errand, Request, Setup, new_run_id};
 use crate::launch::Placement;
@@ -66,7 +67,12 @@ impl Daemon {
     }
 
     /// Queues a review, and returns its id. A request that repeats a `key` gets the first one's run.
-    pub(super) fn submit(self: &Arc<Self>, mut request: Request, key: Option<&str>) -> Result<String> {
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        mut request: Request,
+        key: Option<&str>,
+        lent: Secrets,
+    ) -> Result<String> {
         let (store, hash) = (&self.dispatcher.store, sha256(json!(request).to_string()));
         let _alone = locked(&self.admission);
         match key.map(|key| store.request_key(key)).transpose()?.flatten() {
@@ -93,6 +99,7 @@ impl Daemon {
         }
 
         self.dispatcher.commit(&run, Some(&record), &[Event::RunQueued { role: request.role }])?;
+        locked(&self.lent).insert(run.clone(), lent);
         locked(&self.turns).push(lane, run.clone());
         self.start_runs();
         Ok(run)

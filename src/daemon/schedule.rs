@@ -198,7 +198,7 @@ impl Daemon {
         if snapshot.tree == snapshot.base_tree || reviewed.is_some_and(|last| last.tree == snapshot.tree) {
             return Ok((FiringOutcome::Unchanged, None));
         }
-        Ok((FiringOutcome::Queued, Some(self.submit(request, None)?)))
+        Ok((FiringOutcome::Queued, Some(self.submit(request, None, Default::default())?)))
     }
 
     pub(super) fn schedule_standings(&self) -> Result<Vec<ScheduleStanding>> {

@@ -59,6 +59,7 @@ pub async fn serve(Options { config, listen }: Options) -> Result<()> {
         plan: watch::Sender::new(Arc::new(plan)),
         turns: Default::default(),
         admission: Default::default(),
+        lent: Default::default(),
         allowance: Default::default(),
         grown: Default::default(),
         draining: Default::default(),

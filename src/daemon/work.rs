@@ -39,7 +39,9 @@ impl Daemon {
             if is_storage_trouble(&error) { Turn::Stuck } else { Turn::Over }
         });
         locked(&self.turns).vacate();
-        if !matches!(turn, Turn::Over) {
+        if matches!(turn, Turn::Over) {
+            locked(&self.lent).remove(&run);
+        } else {
             self.start_runs();
         }
         let again = match turn {
@@ -52,7 +54,8 @@ impl Daemon {
     }
 
     async fn work_on(&self, run: &str) -> Result<Turn> {
-        let (dispatcher, call) = (&self.dispatcher, Call::default());
+        let secrets = locked(&self.lent).get(run).cloned().unwrap_or_default();
+        let (dispatcher, call) = (&self.dispatcher, Call { secrets, ..Call::default() });
         let claim = dispatcher.claim(run, &call.cancel)?;
         let read = || anyhow::Ok(dispatcher.store.run(run)?.filter(is_open));
         let Some(record) = read()? else { return Ok(Turn::Over) };
@@ -73,7 +76,9 @@ impl Daemon {
                 if matches!(held, Some(None)) {
                     return Ok(Turn::Behind(scope));
                 }
-                dispatcher.end_early(record, Status::Failed, &format!("{error:#}")).await?;
+                dispatcher
+                    .end_early(record, Status::Failed, &call.secrets.redact(&format!("{error:#}")))
+                    .await?;
                 Ok(Turn::Over)
             }
             None => Err(error),

@@ -15,6 +15,7 @@ use crate::engine::{availability, http, process};
 use crate::launch;
 use crate::launch::fleet::{self, Fleet};
 use crate::levels::{Availability, Health, Level};
+use crate::outbound::environment::Environment;
 use crate::pipeline::Rules;
 use crate::repo::Snapshot;
 use crate::store::Store;
@@ -193,8 +194,9 @@ async fn obstacle(store: &Store, setup: &Setup, name: &str, engine: &Engine) -> 
     }
     let check = engine.install_check.as_ref()?.words();
     let scratch = store.run_dir(&new_run_id());
+    let (env, cancel) = (Environment::of_engine(engine), CancellationToken::new());
     let finished =
-        launch::run_command(&check, &store.dir, &scratch, INSTALL_CHECK_SECS, &CancellationToken::new())
+        launch::run_command(&check, env, &store.dir, &scratch, INSTALL_CHECK_SECS, &setup.secrets, &cancel)
             .await;
     let _ = disk::remove_dir(&scratch);
     match finished {

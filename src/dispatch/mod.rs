@@ -3,8 +3,10 @@
 //! The foreground command, the daemon and the MCP server all use this one dispatcher.
 
 mod batch;
+mod carried;
 mod claim;
 mod code;
+mod commands;
 mod control;
 mod decisions;
 mod ending;

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::{Run, Setup};
 use crate::base::{blocking, disk, sha256, text};
-use crate::launch;
 use crate::pipeline::Role;
 use crate::repo::{self, Snapshot};
 
@@ -38,7 +37,7 @@ impl Patch {
             return Ok(Err(format!("the fixer edited {record}, which is a record of reviews")));
         }
         let verify: Vec<_> = role.verify.iter().map(|command| command.words()).collect();
-        let output = match run.run_commands(&self.after, &verify).await {
+        let output = match run.run_commands(setup, role, &self.after, &verify).await {
             Ok(ran) => {
                 ran.iter().find(|ran| !ran.success).map(|ran| format!("{}\n{}", ran.stdout, ran.stderr))
             }
@@ -67,28 +66,5 @@ impl Patch {
             };
             Ok(applied.map_err(|why| format!("{CLASH}: {why}")))
         })
-    }
-}
-
-impl Run {
-    /// Runs a user's commands in turn, supervised, in a checkout that no agent sees.
-    pub(super) async fn run_commands(
-        &self,
-        snapshot: &Snapshot,
-        commands: &[Vec<String>],
-    ) -> Result<Vec<launch::Finished>> {
-        if commands.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (checkout, scratch) = self.site.workshop(snapshot).await?;
-        let mut ran = Vec::new();
-        for command in commands {
-            ran.push(
-                launch::run_command(command, &checkout.dir, &scratch, self.rules.timeout_secs, &self.cancel)
-                    .await,
-            );
-        }
-        blocking(|| checkout.release())?;
-        ran.into_iter().collect()
     }
 }

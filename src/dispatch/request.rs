@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use crate::base::secrets::Secrets;
 use crate::findings::Verdict;
 use crate::launch::{Host, Placement};
 use crate::levels::Pick;
@@ -66,4 +67,6 @@ pub struct Call {
     pub attended: bool,
     /// The calling agent, which runs the attempts of the `subagents` engine.
     pub host: Option<Arc<Host>>,
+    /// The secrets of a caller in another process, which are redacted like our own.
+    pub secrets: Secrets,
 }

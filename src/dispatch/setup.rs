@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::finalize::runs_key;
-use super::{CRITIQUE, Call, GATE, RunOptions};
+use super::{CRITIQUE, Call, GATE, RunOptions, carried};
 use crate::base::secrets::Secrets;
 use crate::base::{blocking, refuse};
 use crate::brief::{Frame, Policy};
@@ -34,11 +34,15 @@ impl Setup {
             anyhow::Ok(Layer { name: policy.name(SETTINGS), text, trusted })
         });
         let settings = Settings::load(own.transpose()?, options.config.as_deref())?;
-        Ok(Self { secrets: settings.secrets(), policy, settings, options: options.clone() })
+        let carried =
+            carried::texts(&policy.repo, settings.config.roles.values().flat_map(|role| &role.carry));
+        let secrets = carried::with_secrets(settings.secrets(), &carried);
+        Ok(Self { secrets, policy, settings, options: options.clone() })
     }
 
     /// The settings as they are for this caller.
     pub fn for_call(mut self, call: &Call) -> Self {
+        self.secrets = self.secrets.with(call.secrets.values());
         for engine in self.settings.config.engines.values_mut() {
             engine.hosted = call.host.is_some() && engine.kind == Some(Kind::Subagents) && !engine.remote;
         }

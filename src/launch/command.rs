@@ -9,6 +9,7 @@ use super::job::{Job, Terms};
 use crate::base::secrets::Secrets;
 use crate::base::{self, Refusal, disk};
 use crate::engine::process::{self, Dialect, Ending, Invocation};
+use crate::outbound::environment::Environment;
 
 /// How a command went. Of long output, the end is kept.
 #[derive(Debug)]
@@ -23,9 +24,11 @@ pub struct Finished {
 /// A command that cannot be started is an error.
 pub async fn run_command(
     argv: &[String],
+    mut env: Environment,
     dir: &Path,
     scratch: &Path,
     timeout_secs: u64,
+    secrets: &Secrets,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
     let mut argv = argv.to_vec();
@@ -35,13 +38,12 @@ pub async fn run_command(
     job.stop().await;
 
     let program = argv.first_mut().context("the command is empty")?;
-    *program = process::resolve(program, None).map_err(Refusal)?;
-    let mut env = crate::outbound::environment::environment();
-    env.insert("PWD".into(), dir.into());
+    *program = process::resolve(program, env.get("PATH")).map_err(Refusal)?;
+    env.set("PWD", dir);
     let invocation = Invocation { argv, cwd: dir.to_owned(), env, ..Invocation::default() };
     let terms =
         Terms { dialect: Dialect::Plain, timeout_secs, patient: true, answer_file: None, lease: None };
-    job.start(invocation, terms, &Secrets::default())?;
+    job.start(invocation, terms, secrets)?;
     let outcome = job.wait(drop, cancel).await?;
     disk::remove_dir(&job.dir)?;
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +44,9 @@ pub struct Spec {
     pub terms: Terms,
     /// The variables whose values must not be shown or stored.
     pub secret_names: Vec<String>,
+    /// How much of [`Job::STOP`] holds further such values, as lines of JSON.
+    #[serde(default)]
+    pub lent_bytes: usize,
 }
 
 /// What a supervisor leaves.
@@ -99,24 +103,27 @@ impl Job {
     pub fn start(&self, invocation: Invocation, terms: Terms, secrets: &Secrets) -> Result<()> {
         disk::remove_dir(&self.dir)?;
         disk::private_dir(&self.dir)?;
-        let secret_names = invocation.env.iter().filter_map(|(name, value)| {
-            let value = value.to_str()?;
-            secrets.holds(value).then(|| name.to_string_lossy().into_owned())
-        });
-        let secret_names = secret_names.collect();
         let Invocation { argv, cwd, env, stdin, files } = invocation;
-        let spec = serde_json::to_vec(&Spec { argv, cwd, terms, secret_names })?;
+        let env = env.without(secrets);
+        let secret_names =
+            env.texts().filter(|(_, value)| secrets.values().any(|secret| secret == value.trim()));
+        let secret_names = secret_names.map(|(name, _)| name.to_owned()).collect();
         let spawn = || {
             fs::create_dir(self.path(Self::SCRATCH))?;
             for (path, text) in files {
                 fs::write(path, text)?;
             }
             fs::write(self.path(Self::PROMPT), stdin)?;
-            fs::write(self.path(Self::SPEC), spec)?;
+            let mut stop = fifo::create(&self.path(Self::STOP))?;
+            // A pane shows the log as it grows, so the supervisor has to know the secrets that its program lacks.
+            // What the FIFO has no room for is redacted once the attempt has ended.
+            let lent: String = secrets.values().map(|secret| format!("{}\n", Value::from(secret))).collect();
+            let lent_bytes = stop.write(lent.as_bytes())?;
+            let spec = Spec { argv, cwd, terms, secret_names, lent_bytes };
+            fs::write(self.path(Self::SPEC), serde_json::to_vec(&spec)?)?;
             File::create(self.path(Self::LOG))?;
-            let mut command = tokio::process::Command::new(platform::own_program()?);
-            command.arg("exec").arg(&self.dir).current_dir("/").env_clear().envs(env);
-            command.stdin(fifo::create(&self.path(Self::STOP))?);
+            let mut command = tokio::process::Command::from(env.command(platform::own_program()?));
+            command.arg("exec").arg(&self.dir).current_dir("/").stdin(stop);
             command.stdout(fifo::create(&self.path(Self::EVENTS))?);
             command.stderr(fifo::create(&self.path(Self::WAKE))?);
             // The runtime reaps a child that is dropped.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -20,6 +20,7 @@ use crate::base::secrets::Secrets;
 use crate::base::{self, fifo};
 use crate::engine::MAX_ANSWER_BYTES;
 use crate::engine::process::Ending;
+use crate::outbound::environment::Environment;
 
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
@@ -31,7 +32,7 @@ pub fn supervise(dir: &Path) -> Result<()> {
     let job = Job { dir: dir.to_owned() };
     let spec = fs::read(job.path(Job::SPEC)).ok().and_then(|json| serde_json::from_slice::<Spec>(&json).ok());
     let spec = spec.with_context(|| format!("{} holds no job; assize runs `exec` itself", dir.display()))?;
-    let secrets = Secrets::from_env(spec.secret_names.iter().map(String::as_str));
+    let secrets = Secrets::from_env(spec.secret_names.iter().map(String::as_str)).with(lent(spec.lent_bytes));
     let mut capture = Capture::new(&job, spec.terms.dialect, secrets);
     let before = spec.terms.answer_file.as_deref().and_then(stamp);
     let ending = match guard() {
@@ -45,6 +46,16 @@ pub fn supervise(dir: &Path) -> Result<()> {
     let written = read_answer(&job.path(Job::OUTPUT)).or_else(|| read_answer(answer_file?));
     capture.finish(Outcome { written, ended_at: base::now(), ..Outcome::bare(ending) });
     Ok(())
+}
+
+/// The secrets that wait on stdin, ahead of any order. No buffer may read beyond them.
+fn lent(bytes: usize) -> Vec<String> {
+    let mut lines = vec![0; bytes];
+    let length = rustix::io::read(io::stdin(), &mut lines[..]).unwrap_or(0);
+    lines[..length]
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
 }
 
 /// Leaves the dispatcher's session and splits in two, so that either half can be killed.
@@ -67,7 +78,7 @@ fn guard() -> Result<Option<io::PipeReader>> {
 
 fn run(job: &Job, spec: &Spec, signals: io::PipeReader, capture: &mut Capture) -> Result<Ending> {
     let (program, args) = spec.argv.split_first().context("the command is empty")?;
-    let mut command = Command::new(program);
+    let mut command = Environment::of_supervised().command(program);
     // With a file as stdin, no order of reading and writing can deadlock.
     command.args(args).current_dir(&spec.cwd).stdin(File::open(job.path(Job::PROMPT))?);
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);

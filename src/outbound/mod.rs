@@ -1,3 +1,6 @@
 //! Code and keys go only where the user sent them.
 
+mod editable;
 pub mod environment;
+pub mod redirect;
+mod vendors;

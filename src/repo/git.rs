@@ -10,6 +10,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result, bail};
 
 use crate::base::{refuse, text};
+use crate::outbound::environment::Environment;
 
 /// A git command that has not started yet.
 pub struct Git {
@@ -18,14 +19,8 @@ pub struct Git {
 }
 
 impl Git {
-    /// Drops git's variables but for those that `keep` accepts: a hook, for one, inherits `GIT_DIR`.
-    fn new(dir: &Path, keep: impl Fn(&str) -> bool) -> Self {
-        let mut command = Command::new("git");
-        for (name, _) in std::env::vars_os() {
-            if name.to_str().is_some_and(|name| name.starts_with("GIT_") && !keep(name)) {
-                command.env_remove(name);
-            }
-        }
+    fn new(dir: &Path, env: &Environment) -> Self {
+        let mut command = env.command("git");
         command.current_dir(dir).envs([
             ("LC_ALL", "C"),
             ("GIT_OPTIONAL_LOCKS", "0"),
@@ -39,14 +34,15 @@ impl Git {
 
     /// In the user's repository, under the user's config. Only for commands that leave the index alone.
     pub fn user(dir: &Path) -> Self {
-        Self::new(dir, |name| name.starts_with("GIT_CONFIG_") || name == "GIT_CEILING_DIRECTORIES")
-            .config("core.fsmonitor", "")
+        Self::new(dir, &Environment::of_users_git()).config("core.fsmonitor", "")
     }
 
     /// Like [`Self::user`], but it may reach a remote, in the user's ways. It asks nothing and runs no hook.
     pub fn online(dir: &Path) -> Self {
-        let kept = ["GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_PROXY_"];
-        Self::new(dir, |name| kept.iter().any(|start| name.starts_with(start)))
+        let commands =
+            ["config", "--get-regexp", r"^(credential\.(.*\.)?helper|core\.(askpass|sshcommand|gitproxy))$"];
+        let helpers = Self::user(dir).args(commands).optional().ok().flatten().unwrap_or_default();
+        Self::new(dir, &Environment::of_fetch(&helpers))
             .env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
             .env("GIT_TERMINAL_PROMPT", "0")
             .config("core.fsmonitor", "")
@@ -55,7 +51,7 @@ impl Git {
 
     /// In a git directory of our own, under no config but its own.
     pub fn private(git_dir: &Path) -> Self {
-        Self::new(git_dir, |_| false)
+        Self::new(git_dir, &Environment::of_private_git())
             .env("GIT_DIR", git_dir)
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("GIT_CONFIG_NOSYSTEM", "1")

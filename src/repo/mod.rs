@@ -15,6 +15,7 @@ mod git;
 mod history;
 mod objects;
 mod patch;
+mod paths;
 mod select;
 mod snapshot;
 mod store;

@@ -242,6 +242,11 @@ fn a_program_that_prints_or_writes_its_key_does_not_send_it() {
     let (here, mut there) =
         (Sandbox::for_dispatcher(&nats.fleet(LEASE)), Sandbox::for_worker(&nats.fleet(LEASE), 8));
     there.set_env("MINE_API_KEY", "key-0123456789");
+    let command = there.scripted_command();
+    there.config(&format!(
+        "engines:\n  mine: {{command: {command}, api_key_env: MINE_API_KEY}}\n{}",
+        nats.fleet(LEASE)
+    ));
     there.reports("inspector-flow", &[finding("F1", "H")]);
     there.script("any", "echo \"using $MINE_API_KEY\"; echo \"$MINE_API_KEY\" >&2; echo '---'");
     there.script("fixer", "echo \"$MINE_API_KEY\" >>src/a.py; exit");

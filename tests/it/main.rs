@@ -11,6 +11,7 @@ mod daemon_life;
 mod daemon_queue;
 mod daemon_schedules;
 mod dashboard;
+mod environments;
 mod files;
 mod finalize;
 mod fleet;

@@ -130,7 +130,8 @@ fn a_limit_announced_with_exit_zero_rests_the_engine() {
 
 #[test]
 fn a_failing_exit_voids_an_answer_and_shows_stderr_without_keys() {
-    let mut sandbox = solo("echo 'issues: []'; echo \"the flux ran out for $MY_API_KEY\" >&2; exit 7");
+    let mut sandbox =
+        solo("echo 'issues: []'; echo \"the flux ran out for dummy-key-$(seq -s '' 0 9)\" >&2; exit 7");
     sandbox.set_env("MY_API_KEY", "dummy-key-0123456789");
     let report = sandbox.review(0);
     assert_has(first_reason(&report), "exit 7: the flux ran out for [redacted]");

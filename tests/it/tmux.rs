@@ -21,6 +21,7 @@ impl Session {
     /// Each inspector prints a line, and flow then waits at the gate.
     fn new() -> Self {
         let mut sandbox = Sandbox::new();
+        sandbox.set_env("SERVERS_TOKEN", "dummy-key-of-the-server");
         sandbox.link("tmux", &program("tmux"));
         sandbox.set_env("SHELL", program("bash").display());
         sandbox.set_env("TMUX_TMPDIR", sandbox.root.join("tmp").display());
@@ -254,7 +255,7 @@ fn names_stay_text_and_keys_stay_out_of_tmux() {
     ));
     session.sandbox.write(STATE, session.sandbox.read(STATE).replace("012345", &name));
     session.sandbox.set_env("MY_API_KEY", "dummy-key-0123456789");
-    session.sandbox.script(FLOW, &format!("printf 'key %s \\033[2J\\n' $MY_API_KEY >&2; {GATE}"));
+    session.sandbox.script(FLOW, &format!("printf 'key %s \\033[2J\\n' dummy-key-0123456789 >&2; {GATE}"));
     let review = session.review();
 
     let pane = session.shows(&format!("inspector-flow L1 {name}"), "key [redacted] \\u{1b}[2J");

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::route::{Ask, Nothing};
+use crate::base::secrets::Secrets;
 use crate::base::{disk, refuse};
 use crate::dispatch::{Request, RunOptions};
 use crate::findings::Verdict;
@@ -45,6 +46,9 @@ pub struct NewRun {
     /// Where each stage starts.
     #[serde(default)]
     stages: BTreeMap<Stage, Pick>,
+    /// Secrets to keep out of its prompts, logs and records. The daemon holds them in memory, and gives them to no agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    redact: Vec<String>,
 }
 
 impl From<Request> for NewRun {
@@ -67,11 +71,17 @@ impl From<Request> for NewRun {
             max_tokens,
             max_cost,
             stages,
+            redact: Vec::new(),
         }
     }
 }
 
 impl NewRun {
+    /// The daemon has an environment of its own, and would not know the caller's secrets for such.
+    pub fn redacting(self, secrets: &Secrets) -> Self {
+        Self { redact: secrets.values().collect(), ..self }
+    }
+
     fn into_request(mut self) -> Result<Request> {
         // These become arguments of git and of agents' programs.
         let picked = self.stages.values().flat_map(|pick| [&pick.engine, &pick.model, &pick.effort]);
@@ -124,5 +134,6 @@ pub async fn submit(ask: Ask<Nothing, NewRun>) -> Result<Accepted> {
     if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
         refuse!("an {KEY_HEADER} has 1 to {LONGEST_KEY} characters of ASCII");
     }
-    Ok(Accepted { run: ask.daemon.submit(ask.body.into_request()?, key)? })
+    let lent = Secrets::default().with(ask.body.redact.clone());
+    Ok(Accepted { run: ask.daemon.submit(ask.body.into_request()?, key, lent)? })
 }

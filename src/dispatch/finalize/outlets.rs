@@ -38,19 +38,21 @@ impl Dispatcher {
         blocking(|| {
             let setup =
                 Repo::discover(&record.report.repo).and_then(|repo| Setup::load(&self.store, repo, &options));
-            setup.map(|setup| Outlets::of(&setup.settings)).unwrap_or_else(|_| {
-                let settings =
-                    Settings::load(None, options.config.as_deref()).or_else(|_| Settings::load(None, None));
-                match settings {
-                    Ok(settings) => Outlets { is_guess: true, ..Outlets::of(&settings) },
-                    Err(_) => Outlets {
-                        storage: Storage::default(),
-                        notify: Vec::new(),
-                        secrets: Secrets::from_env([]),
-                        is_guess: true,
-                    },
-                }
-            })
+            setup
+                .map(|setup| Outlets { secrets: setup.secrets, ..Outlets::of(&setup.settings) })
+                .unwrap_or_else(|_| {
+                    let settings = Settings::load(None, options.config.as_deref())
+                        .or_else(|_| Settings::load(None, None));
+                    match settings {
+                        Ok(settings) => Outlets { is_guess: true, ..Outlets::of(&settings) },
+                        Err(_) => Outlets {
+                            storage: Storage::default(),
+                            notify: Vec::new(),
+                            secrets: Secrets::from_env([]),
+                            is_guess: true,
+                        },
+                    }
+                })
         })
     }
 }

@@ -193,7 +193,8 @@ impl<'a> Sitting<'a> {
         let mut found = blocking(|| self.bench.malformed(work))?;
         let checks = if found.is_empty() { &work.unit.checks[..] } else { &[] };
         let commands: Vec<_> = checks.iter().map(Argv::words).collect();
-        let ran = self.run.run_commands(work.snapshot(), &commands).await;
+        let ran =
+            self.run.run_commands(&self.bench.setup, &self.bench.role, work.snapshot(), &commands).await;
         let ran = ran.with_context(|| format!("a check of {} cannot be run", work.unit.name))?;
         for (check, finished) in checks.iter().zip(ran) {
             let shown = match check {

@@ -12,8 +12,6 @@ pub const CLI: Cli = Cli {
     program: "claude",
     package: "@anthropic-ai/claude-code",
     help: &["--help"],
-    own_variables: &["ANTHROPIC_", "CLAUDE_", "AWS_", "AZURE_", "GOOGLE_"],
-    key_variable: "ANTHROPIC_API_KEY",
     max_prompt_chars: 10_000_000,
     prepare,
     read,
@@ -38,7 +36,8 @@ fn prepare(request: &Request, invocation: &mut Invocation) {
 
     // Attachments are how `@path` in a diff would inline a file.
     invocation.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
-    invocation.env.retain(|name, _| name != "CLAUDECODE" && name != "CLAUDE_CODE_EFFORT_LEVEL");
+    invocation.env.remove("CLAUDECODE");
+    invocation.env.remove("CLAUDE_CODE_EFFORT_LEVEL");
     if let Some(url) = request.base_url {
         invocation.set("ANTHROPIC_BASE_URL", url);
     }

@@ -11,8 +11,6 @@ pub const CLI: Cli = Cli {
     program: "codex",
     package: "@openai/codex",
     help: &["exec", "--help"],
-    own_variables: &["CODEX_", "OPENAI_", "AZURE_OPENAI_"],
-    key_variable: "CODEX_API_KEY",
     max_prompt_chars: 1 << 20,
     prepare,
     read,

@@ -12,8 +12,6 @@ pub const CLI: Cli = Cli {
     program: "gemini",
     package: "@google/gemini-cli",
     help: &["--help"],
-    own_variables: &["GEMINI_", "GOOGLE_"],
-    key_variable: "GEMINI_API_KEY",
     // Past its estimate of a million tokens it reports success without sending anything.
     max_prompt_chars: 4_000_000,
     prepare,

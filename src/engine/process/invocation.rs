@@ -1,14 +1,13 @@
 //! Turns an assignment into a command line, an environment and a prompt.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::{Cli, Dialect};
-use crate::base::secrets::Secrets;
 use crate::config::Engine;
 use crate::engine::Assignment;
 use crate::levels::{Cause, Failure};
-use crate::outbound::environment::{Environment, absolute_entries, environment};
+use crate::outbound::environment::{Environment, absolute_entries};
 use crate::pipeline::Argv;
 
 /// The paths of one attempt.
@@ -54,7 +53,7 @@ impl Invocation {
         };
         let mut invocation = Self {
             cwd: places.checkout.to_owned(),
-            env: engine_environment(engine),
+            env: Environment::of_engine(engine),
             stdin: task.prompt.whole(),
             ..Self::default()
         };
@@ -103,24 +102,8 @@ impl Invocation {
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
-        self.env.insert(name.into(), value.into());
+        self.env.set(name, value);
     }
-}
-
-/// A vendor's CLI gets its own keys and nobody else's.
-pub(super) fn engine_environment(engine: &Engine) -> Environment {
-    let mut env = environment();
-    let Some(cli) = Dialect::of(engine).cli() else { return env };
-    let named = engine.api_key_env.as_deref();
-    env.retain(|name, _| {
-        let name = name.to_string_lossy();
-        let own = named == Some(&name) || cli.own_variables.iter().any(|prefix| name.starts_with(prefix));
-        own || !Secrets::is_secret_name(&name)
-    });
-    if let Some(key) = named.and_then(std::env::var_os) {
-        env.insert(cli.key_variable.into(), key);
-    }
-    env
 }
 
 /// The engine's program, resolved, followed by `args`.
@@ -135,16 +118,18 @@ pub(super) fn command_line(engine: &Engine, args: &[String]) -> Result<Vec<Strin
         (None, None) => Vec::new(),
     };
     let program = words.first_mut().ok_or("the engine has no `command`; give it one")?;
-    *program = resolve(program, engine.env.get("PATH")).map_err(|why| match (cli, &engine.command) {
-        (Some(cli), None) => format!("{why}; install it with `npm install -g {}`", cli.package),
-        _ => format!("{why}; install it, or correct the engine's `command`"),
+    *program = resolve(program, engine.env.get("PATH").map(OsStr::new)).map_err(|why| {
+        match (cli, &engine.command) {
+            (Some(cli), None) => format!("{why}; install it with `npm install -g {}`", cli.package),
+            _ => format!("{why}; install it, or correct the engine's `command`"),
+        }
     })?;
     words.extend_from_slice(args);
     Ok(words)
 }
 
 /// Finds a program on `path`, by default the caller's. A relative path names a file of the checkout.
-pub fn resolve(program: &str, path: Option<&String>) -> Result<String, String> {
+pub fn resolve(program: &str, path: Option<&OsStr>) -> Result<String, String> {
     if program.contains('/') && !program.starts_with('/') {
         return Ok(program.to_owned());
     }

@@ -63,10 +63,6 @@ struct Cli {
     package: &'static str,
     /// The arguments that print the help for the flags that we pass.
     help: &'static [&'static str],
-    /// The CLI sees a secret of the caller's only if its name starts with one of these.
-    own_variables: &'static [&'static str],
-    /// The variable from which it takes a key.
-    key_variable: &'static str,
     max_prompt_chars: usize,
     /// Adds its arguments, variables and files to an invocation.
     prepare: fn(&invocation::Request, &mut Invocation),

@@ -4,10 +4,12 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::invocation::{Request, command_line, engine_environment};
+use super::invocation::{Request, command_line};
 use super::{Cli, Dialect, Invocation, Places, resolve};
+use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::config::Engine;
+use crate::outbound::environment::Environment;
 
 /// Long enough for `npx` to fetch a package.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -24,21 +26,22 @@ pub fn availability(engine: &Engine) -> Result<(), String> {
 }
 
 /// Runs the engine's `install_check` and compares our flags with its help. Returns its version.
-pub async fn probe(engine: &Engine) -> Result<String, String> {
+pub async fn probe(engine: &Engine, secrets: &Secrets) -> Result<String, String> {
     availability(engine)?;
+    let env = &Environment::of_engine(engine).without(secrets);
     let mut version = String::new();
     if let Some(check) = &engine.install_check {
-        let checked = run(engine, &check.words()).await;
+        let checked = run(env, &check.words()).await;
         version = checked.map_err(|why| format!("its `install_check` failed: {why}"))?;
     }
     let cli = Dialect::of(engine).cli();
     if cli.is_some() {
-        version = run(engine, &command_line(engine, &["--version".into()])?).await?;
+        version = run(env, &command_line(engine, &["--version".into()])?).await?;
     }
     let version = text::head(version.trim().lines().next().unwrap_or_default(), 100);
     if let Some(cli) = cli {
         let args: Vec<_> = cli.help.iter().map(|arg| arg.to_string()).collect();
-        let unknown = unknown_flags(cli, &run(engine, &command_line(engine, &args)?).await?).join(", ");
+        let unknown = unknown_flags(cli, &run(env, &command_line(engine, &args)?).await?).join(", ");
         if !unknown.is_empty() {
             return Err(format!(
                 "{} {version} does not know {unknown}; update it with `npm install -g {}`",
@@ -64,10 +67,10 @@ fn unknown_flags(cli: &Cli, help: &str) -> Vec<String> {
 }
 
 /// The stdout of a command that has to succeed. It runs outside any repository.
-async fn run(engine: &Engine, argv: &[String]) -> Result<String, String> {
+async fn run(env: &Environment, argv: &[String]) -> Result<String, String> {
     let (name, args) = argv.split_first().ok_or("the command is empty")?;
-    let mut command = tokio::process::Command::new(resolve(name, engine.env.get("PATH"))?);
-    command.args(args).env_clear().envs(engine_environment(engine)).envs(&engine.env);
+    let mut command = tokio::process::Command::from(env.command(resolve(name, env.get("PATH"))?));
+    command.args(args);
     command.current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(TIMEOUT, command.output())
         .await

@@ -258,7 +258,7 @@ fn an_engine_has_its_own_command_arguments_and_variables() {
     let Invocation { argv, env, .. } = invoke(&claude).unwrap();
     assert_eq!(argv[1..5], ["-c", "npx claude \"$@\"", "sh", "-p"]);
     assert_eq!(argv[argv.len() - 3..], ["--model", "big", "--extra"]);
-    assert_eq!(env[std::ffi::OsStr::new("REGION")], "eu");
+    assert_eq!(env.get("REGION").unwrap(), "eu");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use tmux_interface::{DisplayMessage, ListPanes, SelectPane, SetOption, Tmux, Tmu
 use crate::base::text;
 use crate::engine::process;
 use crate::launch::platform;
+use crate::outbound::environment::Environment;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,7 +55,7 @@ impl Server {
         if let Some(socket) = &self.socket {
             tmux = tmux.socket_path(socket.clone());
         }
-        let mut process = Command::new(&self.program);
+        let mut process = Environment::of_tmux().command(&self.program);
         process.args(tmux.build().to_vec().iter().skip(1).map(|word| argument(word)));
         process.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         process

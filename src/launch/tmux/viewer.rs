@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 
 use anyhow::Result;
 use rustix::event::PollFlags;
@@ -11,8 +12,17 @@ use super::Seat;
 use crate::base::{fifo, text};
 use crate::launch::job::Job;
 use crate::launch::platform;
+use crate::outbound::environment::Environment;
+
+const RESTARTED: &str = "ASSIZE_VIEWER";
 
 pub fn view(seat: &Seat) -> Result<()> {
+    // tmux gives a pane its server's whole environment, which only a new start gets rid of.
+    if std::env::var_os(RESTARTED).is_none() {
+        let mut env = Environment::of_tmux();
+        env.set(RESTARTED, "1");
+        return Err(env.command(platform::own_program()?).arg("exec").arg(&seat.dir).exec().into());
+    }
     // Keys that are pressed in a pane stop neither it nor the agent.
     let mut signals = platform::signal_pipe(&[libc::SIGCHLD, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP])?;
     let open = |name| fifo::reader(&seat.dir.join(name));

@@ -1,0 +1,67 @@
+//! Which of the user's secrets are an engine's own.
+
+use super::environment::{PROXIES, is_listed};
+use crate::config::{Engine, Kind};
+
+/// The variables that switch claude to a cloud's models, and what it then needs.
+const CLOUDS: [(&str, &str); 5] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "AWS_*"),
+    ("CLAUDE_CODE_USE_MANTLE", "AWS_*"),
+    ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "AWS_*"),
+    ("CLAUDE_CODE_USE_VERTEX", "GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_* CLOUDSDK_*"),
+    ("CLAUDE_CODE_USE_FOUNDRY", "AZURE_*"),
+];
+const GEMINI: &str =
+    "GEMINI_* GOOGLE_API_KEY GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_* GOOGLE_GEMINI_* GOOGLE_VERTEX_*";
+
+/// The variable from which an engine's CLI takes a key.
+pub fn key_variable(engine: &Engine) -> Option<&'static str> {
+    match engine.kind? {
+        Kind::Claude => Some("ANTHROPIC_API_KEY"),
+        Kind::Codex => Some("CODEX_API_KEY"),
+        Kind::Gemini => Some("GEMINI_API_KEY"),
+        Kind::Command | Kind::Openai | Kind::Anthropic | Kind::Subagents => None,
+    }
+}
+
+pub fn is_own(engine: &Engine, name: &str) -> bool {
+    if key_variable(engine).is_some() && is_listed(PROXIES, name) {
+        return true;
+    }
+    // A provider of codex names its key in a setting.
+    let names_it = |arg: &String| {
+        let values =
+            arg.split("env_key").skip(1).map(|rest| rest.trim_start_matches([' ', '=', '"', '\'', '\\']));
+        values
+            .map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
+            .any(|key| key == Some(name))
+    };
+    if engine.kind == Some(Kind::Codex) && engine.words().iter().any(names_it) {
+        return true;
+    }
+    match &engine.api_key_env {
+        // It may talk to another server than its vendor's, and would send that the vendor's login too.
+        Some(own) => own == name,
+        // No CLI has a use for the key that administers an organisation.
+        None => is_vendors(engine, name) && !name.contains("ADMIN"),
+    }
+}
+
+fn is_vendors(engine: &Engine, name: &str) -> bool {
+    let is_on = |switch: &str| {
+        let value =
+            engine.env.get(switch).cloned().or_else(|| std::env::var(switch).ok()).unwrap_or_default();
+        ["1", "true", "yes", "on"].iter().any(|on| value.trim().eq_ignore_ascii_case(on))
+    };
+    match engine.kind {
+        Some(Kind::Claude) => {
+            is_listed("ANTHROPIC_* CLAUDE_*", name)
+                || CLOUDS.iter().any(|(switch, needed)| is_listed(needed, name) && is_on(switch))
+        }
+        Some(Kind::Codex) => is_listed("CODEX_* OPENAI_*", name),
+        Some(Kind::Gemini) => is_listed(GEMINI, name),
+        Some(Kind::Openai) => engine.base_url.is_none() && name == "OPENAI_API_KEY",
+        Some(Kind::Anthropic | Kind::Subagents) => engine.base_url.is_none() && name == "ANTHROPIC_API_KEY",
+        Some(Kind::Command) | None => false,
+    }
+}
