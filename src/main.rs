@@ -22,6 +22,8 @@ mod store;
 
 mod project;
 
+mod policy;
+
 mod brief;
 
 mod engine;

@@ -1,8 +1,5 @@
 //! What a repository gives its reviewers: prompts, guidelines, references and decisions.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
-
 use anyhow::Result;
 use indexmap::IndexMap;
 
@@ -41,6 +38,7 @@ impl Library {
         snapshot: &Snapshot,
         files: &[ChangedFile],
     ) -> Result<Self> {
+        policy.require_guidelines(role, snapshot)?;
         let mut library = Self {
             shared: policy.prompt("shared", include_str!("../../prompts/shared.md"))?,
             briefer: policy.prompt("briefer", include_str!("../../prompts/briefer.md"))?,
@@ -49,7 +47,7 @@ impl Library {
                 .prompt("inspector-dynamic", include_str!("../../prompts/inspector-dynamic.md"))?,
             auditor: policy.prompt("auditor", include_str!("../../prompts/auditor.md"))?,
             fixed: IndexMap::new(),
-            guidelines: guidelines(policy, role, snapshot, files)?,
+            guidelines: policy.guidelines(role, snapshot, files.iter().map(|file| file.path.as_str()))?,
             references: Vec::new(),
             decisions: Vec::new(),
             memory: Memory { review_type: role.review_type.clone().unwrap_or_default(), ..Memory::default() },
@@ -59,25 +57,22 @@ impl Library {
             let prompt = own.prompt.clone().map_or_else(|| fixed_prompt(policy, name, inspector), Ok)?;
             library.fixed.insert(inspector.clone(), prompt);
         }
-        library.decisions = library.records(policy, "session/decisions.yaml", project::parse_decisions);
+        library.decisions = policy.decisions(&mut library.warnings)?;
         library.memory.decision_ids = library.decisions.iter().map(|decision| decision.id.clone()).collect();
-        library.memory.dismissals = library.records(policy, project::DISMISSED, project::parse_dismissals);
+        library.memory.dismissals = policy.dismissals(&mut library.warnings)?;
         library.choose_references(policy, files);
         Ok(library)
     }
 
-    fn records<T>(&mut self, policy: &Policy, path: &str, parse: fn(&str, &str) -> Result<Vec<T>>) -> Vec<T> {
-        let read =
-            policy.read(path).and_then(|text| text.map(|text| parse(&policy.name(path), &text)).transpose());
-        read.unwrap_or_else(|error| {
+    fn choose_references(&mut self, policy: &Policy, files: &[ChangedFile]) {
+        let index = policy.file(&format!("{REFERENCES}/index.yaml"));
+        let index = index
+            .and_then(|file| file.map(|file| project::parse_references(&file.name, &file.text)).transpose());
+        let index = index.unwrap_or_else(|error| {
             self.warnings.push(format!("{error:#}; the review went without it"));
             None
-        })
-        .unwrap_or_default()
-    }
-
-    fn choose_references(&mut self, policy: &Policy, files: &[ChangedFile]) {
-        let index = self.records(policy, &format!("{REFERENCES}/index.yaml"), project::parse_references);
+        });
+        let index = index.unwrap_or_default();
         if index.is_empty() {
             return;
         }
@@ -140,6 +135,8 @@ fn fixed_prompt(policy: &Policy, role: &str, inspector: &str) -> Result<String> 
     };
     match policy.prompt(&format!("inspector-{inspector}"), built_in)? {
         prompt if prompt.is_empty() => {
+            policy.require_accepted(&path)?;
+            policy.require_accepted(&format!("settings/prompts/inspector-{inspector}.md"))?;
             refuse!(
                 "the inspector {inspector} has no prompt; give it a `prompt` key or write {}",
                 policy.name(&path)
@@ -147,25 +144,4 @@ fn fixed_prompt(policy: &Policy, role: &str, inspector: &str) -> Result<String> 
         }
         prompt => Ok(prompt),
     }
-}
-
-/// The guideline files in the root and in each directory above a changed file.
-fn guidelines(
-    policy: &Policy,
-    role: &Role,
-    snapshot: &Snapshot,
-    files: &[ChangedFile],
-) -> Result<Vec<(String, String)>> {
-    let dirs: BTreeSet<_> = files.iter().flat_map(|file| Path::new(&file.path).ancestors().skip(1)).collect();
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    for path in dirs.into_iter().flat_map(|dir| role.guidelines.iter().map(move |name| dir.join(name))) {
-        let path = path.to_string_lossy().into_owned();
-        // Many projects keep one text under several of the names.
-        if let Some(content) =
-            policy.read_guideline(snapshot, &path)?.filter(|content| seen.insert(content.clone()))
-        {
-            found.push((path, content));
-        }
-    }
-    Ok(found)
 }

@@ -2,14 +2,12 @@
 
 mod diff;
 mod library;
-mod policy;
 mod review;
 mod schemas;
 mod shards;
 mod stage;
 
 pub use library::Library;
-pub use policy::Policy;
 pub use review::{Brief, Material, fixer_task};
 pub use stage::{Dossier, StageBrief};
 
@@ -17,6 +15,7 @@ use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::findings::document::{END_OF_PROMPT, START_OF_PROMPT};
 use crate::pipeline::Prompt;
+use crate::policy::Policy;
 
 /// What stands in the place of a document that does not fit.
 const UNSHOWN: &str = "Too long to include. Read it with your tools, or else list it under `unreviewed`.";

@@ -170,9 +170,12 @@ pub enum Command {
         /// Take the trust back
         #[arg(long)]
         revoke: bool,
-        /// Also pin the repository's files that this config's commands name
+        /// Also accept this config, and pin the repository's files that its commands name
         #[arg(long, value_name = "FILE")]
         config: Option<PathBuf>,
+        /// Also accept this pipeline file, and the documents that it names
+        #[arg(long, value_name = "FILE")]
+        pipeline: Option<PathBuf>,
     },
     /// Forget this repository's sticky levels, and every engine's cooldown
     Reset,

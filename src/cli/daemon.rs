@@ -29,7 +29,7 @@ pub async fn serve(app: &App, DaemonArgs { config, listen }: DaemonArgs) -> Resu
     daemon::serve(Options { config: app.path(config), listen }).await.map(|()| Exit::Fine)
 }
 
-pub async fn detach(store: &Store, request: Request, json: bool) -> Result<Exit> {
+pub async fn detach(store: &std::sync::Arc<Store>, request: Request, json: bool) -> Result<Exit> {
     let Some(client) = Client::connect(&store.dir)? else {
         refuse!(
             "no daemon is running for {}; start `assize daemon`, or leave out --detach",
@@ -49,7 +49,7 @@ pub async fn detach(store: &Store, request: Request, json: bool) -> Result<Exit>
         }
     }
     // Whether the settings are sound is the daemon's to say.
-    let setup = Repo::discover(&request.repo).and_then(|repo| Setup::load(store, repo, &request.options));
+    let setup = Repo::discover(&request.repo).and_then(|repo| Setup::around_review(store, repo, &request));
     let secrets = setup.map_or_else(|_| Secrets::from_env([]), |setup| setup.settings.secrets());
     let run = daemon::NewRun::from(request).redacting(&secrets);
     print_either(json, &client.submit(&run).await?, |accepted| accepted.run.clone())?;

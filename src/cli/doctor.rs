@@ -11,7 +11,7 @@ use super::status::describe_workers;
 use super::{App, Exit};
 use crate::base::secrets::Secrets;
 use crate::base::{now, text};
-use crate::dispatch::{Dispatcher, Engines, RunOptions, Setup};
+use crate::dispatch::{Dispatcher, Engines, Request, RunOptions, Setup};
 use crate::engine::{http, process};
 use crate::launch::fleet::{Census, Worker};
 use crate::levels::Level;
@@ -59,16 +59,16 @@ pub async fn doctor(app: &App, role_name: &str, config: Option<PathBuf>, json: b
         warnings.push(format!("{error:#}"));
         Repo { root: dispatcher.store.dir.clone() }
     });
-    let setup = Setup::load(
-        &dispatcher.store,
-        repo,
-        &RunOptions { config: app.path(config), ..RunOptions::default() },
-    )?;
+    let options = RunOptions { config: app.path(config), ..RunOptions::default() };
+    let request = Request { role: role_name.to_owned(), options, ..Request::default() };
+    let setup = Setup::around_review(&dispatcher.store, repo, &request)?;
     let role = setup.settings.role(role_name)?;
 
     let mut rules = setup.rules(role_name, &role, &STAGES)?;
     warnings.extend(setup.start_on_sticky_levels(&dispatcher.store, role_name, &mut rules));
-    warnings.extend(setup.settings.warnings.iter().cloned().chain(setup.trust_notice()));
+    warnings.extend(
+        setup.settings.warnings.iter().cloned().chain(setup.trust_notice()).chain(setup.policy.notice()),
+    );
     let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
 
     let census = Census::take(setup.settings.config.fleet.as_ref()).await;

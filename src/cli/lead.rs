@@ -86,7 +86,8 @@ pub async fn decide(app: &App, args: DecideArgs) -> Result<Exit> {
             refuse!("withdraw entries of dismissed.yaml in a call of their own");
         }
         let ids: Vec<_> = entries.into_iter().map(|(id, _)| id).collect();
-        let removed = crate::dispatch::withdraw(&Home::of(&app.repo()?.root), &ids)?;
+        let (repo, dispatcher) = app.open()?;
+        let removed = crate::dispatch::withdraw(&dispatcher.store, &Home::of(&repo.root), &ids)?;
         let rows = |all: &Vec<_>| {
             table(all.iter().map(|d: &crate::findings::Dismissal| {
                 vec!["withdrawn".into(), d.id.clone(), d.summary.clone()]

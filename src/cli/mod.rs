@@ -177,7 +177,7 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Schema { name } => schema::schema(name),
         Command::Worker(args) => worker::worker(app, args).await,
         Command::Doctor { role, config, output } => doctor::doctor(app, &role, config, output.json).await,
-        Command::Trust { revoke, config } => upkeep::trust(app, revoke, config),
+        Command::Trust { revoke, config, pipeline } => upkeep::trust(app, revoke, config, pipeline),
         Command::Reset => upkeep::reset(app),
         Command::Gc { older_than, output } => upkeep::gc(older_than, output.json).await,
         Command::Man => manual::man(),

@@ -7,16 +7,32 @@ use serde_json::json;
 
 use super::output::{print, print_either};
 use super::{App, Exit};
-use crate::base::{now, refuse, text};
+use crate::base::{disk, now, refuse, text};
+use crate::config::OwnLayers;
 use crate::dispatch::Dispatcher;
 use crate::pipeline::Status;
+use crate::policy::{Policy, Source};
 use crate::project::Home;
+use crate::repo::Range;
 use crate::store::RunFilter;
 
 pub fn init(app: &App, skill: bool) -> Result<Exit> {
-    let home = Home::of(&app.repo()?.root);
+    let (repo, dispatcher) = app.open()?;
+    let home = Home::of(&repo.root);
     let mut written = home.init()?;
+    // From here on these settings are known as the user's own, also once a branch has committed them.
+    Policy::new(&dispatcher.store, repo.clone(), Source::near(&repo, &Range::Branch)?)?.survey();
+    let own = OwnLayers::user_file();
+    if let Some(file) = &own
+        && file.symlink_metadata().is_err()
+    {
+        disk::write(file, include_str!("../../state/templates/user-engines.yaml"))?;
+        written.push(file.display().to_string());
+    }
     let mut next = format!("{0}/settings/ and {0}/session/dismissed.yaml can be committed.", home.name);
+    next.extend(own.map(|file| {
+        format!("\nYour engines, and so the places where code may go, are set in {}.", file.display())
+    }));
     if skill {
         written.extend(home.install_skill()?);
         next += "\nGive Claude Code the skill's tools with `claude mcp add assize -- assize mcp`.";
@@ -25,13 +41,13 @@ pub fn init(app: &App, skill: bool) -> Result<Exit> {
     print(&format!("{written}{next}\n`assize doctor` checks your engines.")).map(|()| Exit::Fine)
 }
 
-pub fn trust(app: &App, revoke: bool, config: Option<PathBuf>) -> Result<Exit> {
+pub fn trust(app: &App, revoke: bool, config: Option<PathBuf>, pipeline: Option<PathBuf>) -> Result<Exit> {
     let (repo, dispatcher) = app.open()?;
     if revoke {
-        dispatcher.store.set_trusted(&repo.root, &[])?;
+        dispatcher.store.set_trusted(&repo.root, &[], &[])?;
         return print("Nothing in this repository is trusted.").map(|()| Exit::Fine);
     }
-    let granted = dispatcher.trust(repo, app.path(config))?;
+    let granted = dispatcher.trust(repo, app.path(config), app.path(pipeline).as_deref())?;
     print(&match granted.is_empty() {
         true => "Nothing in this repository needs trust.".into(),
         false => text::inert(&format!("Trusted, until it changes:\n  {}", granted.join("\n  "))),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use tokio_util::sync::CancellationToken;
 
-use super::output::{say, warn};
+use super::output::say;
 use super::{App, Exit};
 use crate::base::secrets::Secrets;
 use crate::base::{Stops, now, refuse, stamp, text};
@@ -37,8 +37,7 @@ pub struct WorkerArgs {
 }
 
 pub async fn worker(app: &App, args: WorkerArgs) -> Result<Exit> {
-    let settings = Settings::load(None, app.path(args.config).as_deref())?;
-    settings.warnings.iter().for_each(|warning| warn(warning));
+    let settings = Settings::load(app.path(args.config).as_deref())?;
     let Some(config) = settings.config.fleet.clone() else {
         refuse!("no fleet is configured; add `fleet: {{url: \"nats://127.0.0.1:4222\"}}` to the settings");
     };

@@ -1,6 +1,7 @@
 //! A settings file as a user typed it, checked against the type that it describes.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -20,9 +21,21 @@ pub struct Document {
     text: String,
     /// Keys and choices are in their proper letter case; empty and unknown keys are gone.
     pub value: Value,
-    /// One for each unknown key.
-    pub warnings: Vec<String>,
+    /// The keys that mean nothing where they stand.
+    pub unknown: Vec<UnknownKey>,
+    /// The first key that repeats another in a different spelling, by its place.
+    repeated: Option<String>,
 }
+
+#[derive(Debug, Clone)]
+pub struct UnknownKey {
+    pub path: Vec<String>,
+    pub nearest: String,
+    pub value: Value,
+}
+
+/// Finding a key's line reads the file again, so a message names no more keys than this.
+const MOST_NAMED: usize = 20;
 
 impl Document {
     /// Reads `text` as a `T`. An error gives the file, the line, the key and what was expected.
@@ -32,9 +45,11 @@ impl Document {
         }
         let text = text::clean(text);
         let mut value = yaml::parse_file::<Option<Value>>(name, &text)?.unwrap_or(Value::Object(Map::new()));
-        let mut document = Self { name: name.to_owned(), text, value: Value::Null, warnings: Vec::new() };
+        let mut document =
+            Self { name: name.to_owned(), text, value: Value::Null, unknown: Vec::new(), repeated: None };
         let schema = schemars::schema_for!(T).to_value();
         document.conform(&mut value, &schema, &schema, &mut Vec::new());
+        document.require_no_repeat()?;
         let typed = serde_path_to_error::deserialize(&value).map_err(|error| {
             let step = |segment: &Segment| match segment {
                 Segment::Seq { index } => index.to_string(),
@@ -50,15 +65,50 @@ impl Document {
 
     /// `file:line: key`, for the key at `path`.
     pub fn place(&self, path: &[impl AsRef<str>]) -> String {
+        self.place_by(path, false)
+    }
+
+    /// With `as_typed`, the last key is the one that is spelled exactly so.
+    fn place_by(&self, path: &[impl AsRef<str>], as_typed: bool) -> String {
         let path: Vec<_> = path.iter().map(AsRef::as_ref).collect();
         let line = Cell::new(1);
         // The text has parsed before, and the line is only wanted as far as it can be found.
         let _ =
             serde_saphyr::with_deserializer_from_str_with_options(&self.text, yaml::options(), |reader| {
-                LineFinder { path: &path, line: &line }.deserialize(reader)
+                LineFinder { path: &path, as_typed, line: &line }.deserialize(reader)
             });
         let key = if path.is_empty() { String::new() } else { format!(": {}", path.join(".")) };
         format!("{}:{}{key}", self.name, line.get())
+    }
+
+    /// A line for each of these keys.
+    pub fn describe<'a>(&self, unknown: impl IntoIterator<Item = &'a UnknownKey>) -> Vec<String> {
+        let line = |UnknownKey { path, nearest, .. }: &UnknownKey| {
+            format!("{}: unknown key; the nearest known one is `{nearest}`", self.place(path))
+        };
+        unknown.into_iter().take(MOST_NAMED).map(line).collect()
+    }
+
+    /// Refuses the unknown keys that `counts` picks: to go on without one would drop what its writer meant.
+    pub fn require_known(&self, counts: impl Fn(&UnknownKey) -> bool) -> Result<()> {
+        let lines = self.describe(self.unknown.iter().filter(|key| counts(key)));
+        if !lines.is_empty() {
+            refuse!("{}", lines.join("\n"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_repeat(&mut self, path: &[String]) {
+        if self.repeated.is_none() {
+            self.repeated = Some(self.place_by(path, true));
+        }
+    }
+
+    pub(super) fn require_no_repeat(&self) -> Result<()> {
+        match &self.repeated {
+            Some(place) => refuse!("{place}: this key is there twice, in two spellings; merge the two"),
+            None => Ok(()),
+        }
     }
 
     pub fn refusal(&self, path: &[impl AsRef<str>], problem: impl std::fmt::Display) -> anyhow::Error {
@@ -78,19 +128,25 @@ impl Document {
         match value {
             Value::Null if allows("object") => *value = Value::Object(Map::new()),
             Value::Object(map) if part("properties").or(part("additionalProperties")).is_some() => {
+                let mut seen = HashSet::new();
                 for (key, mut child) in std::mem::take(map) {
                     path.push(key.clone());
                     let known = part("properties").and_then(Value::as_object);
                     let entry =
                         known.and_then(|known| known.iter().find(|(name, _)| is_same_key(name, &key)));
+                    if entry.is_some_and(|(name, _)| !seen.insert(name)) {
+                        self.note_repeat(path);
+                    }
                     match entry.or(part("additionalProperties").map(|schema| (&key, schema))) {
                         Some(_) if child.is_null() && entry.is_some() => {}
                         Some((name, schema)) => {
                             self.conform(&mut child, schema, root, path);
                             map.insert(name.clone(), child);
                         }
-                        None => self
-                            .warn_of_unknown(path, known.into_iter().flat_map(Map::keys).map(String::as_str)),
+                        None => {
+                            let known = known.into_iter().flat_map(Map::keys).map(String::as_str);
+                            self.note_unknown(path, known, child);
+                        }
                     }
                     path.pop();
                 }
@@ -125,14 +181,14 @@ impl Document {
         }
     }
 
-    pub(super) fn warn_of_unknown<'a>(&mut self, path: &[String], known: impl IntoIterator<Item = &'a str>) {
-        /// Finding a key's line reads the file again, so the number of warnings is bounded.
-        const MOST: usize = 20;
-        if self.warnings.len() < MOST {
-            let nearest = path.last().and_then(|key| text::nearest(key, known)).unwrap_or("");
-            self.warnings
-                .push(format!("{}: unknown key; the nearest known one is `{nearest}`", self.place(path)));
-        }
+    pub(super) fn note_unknown<'a>(
+        &mut self,
+        path: &[String],
+        known: impl IntoIterator<Item = &'a str>,
+        value: Value,
+    ) {
+        let nearest = path.last().and_then(|key| text::nearest(key, known)).unwrap_or_default().to_owned();
+        self.unknown.push(UnknownKey { path: path.to_vec(), nearest, value });
     }
 }
 
@@ -158,6 +214,7 @@ fn forms<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
 /// Walks a document along `path` and notes the line of the deepest key that it reaches.
 struct LineFinder<'a> {
     path: &'a [&'a str],
+    as_typed: bool,
     line: &'a Cell<u64>,
 }
 
@@ -180,7 +237,8 @@ impl<'de> Visitor<'de> for LineFinder<'_> {
         let mut is_first = true;
         while let Some(key) = map.next_key::<Spanned<String>>()? {
             match self.path.split_first() {
-                Some((step, path)) if is_same_key(step, &key.value) => {
+                Some((step, [])) if self.as_typed && *step != key.value => {}
+                Some((step, path)) if is_same_key(step.trim(), key.value.trim()) => {
                     self.line.set(key.referenced.line());
                     return if path.is_empty() {
                         Ok(())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Seconds;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FleetConfig {
     /// The NATS server, such as `nats://127.0.0.1:4222`, or several parted by commas. `tls://` requires TLS.

@@ -64,7 +64,7 @@ pub struct EscalationConfig {
 }
 
 /// A number of seconds, or a duration such as `8h` or `90m`.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "serde_json::Value")]
 #[schemars(extend("type" = ["integer", "string"]))]
 pub struct Seconds(pub u64);

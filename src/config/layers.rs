@@ -6,33 +6,59 @@ use std::sync::{PoisonError, RwLock};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::document::UnknownKey;
+use super::names::normalize_names;
 use super::{Config, Document, Engine, MAX_CONFIG_BYTES, trusted_keys};
 use crate::base::secrets::Secrets;
-use crate::base::{Refusal, disk, refuse, text};
-
-const STAGES: [&str; 6] = ["briefer", "inspectors", "auditor", "fixer", "critic", "gate"];
+use crate::base::{Refusal, disk, refuse};
 
 #[derive(Debug, Clone)]
 pub struct Layer {
     pub name: String,
     pub text: String,
     pub trusted: bool,
+    /// It is sync-sdd's file, whose updates may bring keys that mean nothing to assize.
+    pub is_shared_with_sdd: bool,
+}
+
+/// How much of the repository's file a [`Config`] has.
+#[derive(Clone, Copy)]
+pub enum RepositoryLayer {
+    Absent,
+    /// The keys that need no trust.
+    Harmless,
+    Whole,
+}
+
+/// The repository's file among the documents.
+#[derive(Debug, Clone)]
+struct Repository {
+    index: usize,
+    trusted: bool,
+    whole: Value,
+    harmless: Value,
 }
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub config: Config,
-    /// Unknown keys.
+    /// The unknown keys of sync-sdd's file.
     pub warnings: Vec<String>,
     /// The keys that were ignored for want of trust.
     pub ignored: Vec<String>,
+    /// The built-in one comes first.
     documents: Vec<Document>,
+    repository: Option<Repository>,
 }
 
 impl Layer {
     fn read(path: &Path) -> Result<Option<Self>> {
         let text = disk::read_text(path, MAX_CONFIG_BYTES)?;
-        Ok(text.map(|text| Self { name: path.display().to_string(), text, trusted: true }))
+        Ok(text.map(|text| Self::own(path.display().to_string(), text)))
+    }
+
+    fn own(name: String, text: String) -> Self {
+        Self { name, text, trusted: true, is_shared_with_sdd: false }
     }
 }
 
@@ -47,8 +73,24 @@ pub struct OwnLayers {
 static HELD: RwLock<Option<OwnLayers>> = RwLock::new(None);
 
 impl OwnLayers {
+    pub fn user_file() -> Option<PathBuf> {
+        dirs::config_dir().map(|dir| dir.join("assize/engines.yaml"))
+    }
+
+    /// Those that this process holds, else those on disk.
+    pub fn current(extra: Option<&Path>) -> Result<Self> {
+        let held = HELD.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let held = held.filter(|held| held.extra.as_ref().map(|(path, _)| path.as_path()) == extra);
+        held.map_or_else(|| Self::read(extra), Ok)
+    }
+
+    /// The path and the text of the file that `--config` names.
+    pub fn extra_mut(&mut self) -> Option<(&Path, &mut String)> {
+        self.extra.as_mut().map(|(path, layer)| (path.as_path(), &mut layer.text))
+    }
+
     pub fn read(extra: Option<&Path>) -> Result<Self> {
-        let user = dirs::config_dir().map(|dir| Layer::read(&dir.join("assize/engines.yaml")));
+        let user = Self::user_file().map(|path| Layer::read(&path));
         let extra = match extra.map(|path| (path, Layer::read(path))) {
             Some((path, Ok(None))) => refuse!("the config file {} does not exist", path.display()),
             Some((path, Err(_))) if path.is_dir() => {
@@ -62,7 +104,7 @@ impl OwnLayers {
 
     pub fn settings(&self, repository: Option<Layer>) -> Result<Settings> {
         let extra = self.extra.clone().map(|(_, layer)| layer);
-        Settings::merge([self.user.clone(), repository, extra].into_iter().flatten())
+        Settings::merge(self.user.clone(), repository, extra)
     }
 
     /// From now on, this process takes these for the content of their files.
@@ -72,47 +114,97 @@ impl OwnLayers {
 }
 
 impl Settings {
-    /// The built-in layer, the user's, the repository's if any, and the file that `--config` names.
-    pub fn load(repository: Option<Layer>, extra: Option<&Path>) -> Result<Self> {
-        let held = HELD.read().unwrap_or_else(PoisonError::into_inner).clone();
-        let held = held.filter(|held| held.extra.as_ref().map(|(path, _)| path.as_path()) == extra);
-        held.map_or_else(|| OwnLayers::read(extra), Ok)?.settings(repository)
+    /// The settings outside any repository: the built-in ones, the user's, and the file that `--config` names.
+    pub fn load(extra: Option<&Path>) -> Result<Self> {
+        OwnLayers::current(extra)?.settings(None)
     }
 
-    fn merge(layers: impl Iterator<Item = Layer>) -> Result<Self> {
-        let built_in = Layer {
-            name: "the built-in settings".into(),
-            text: include_str!("../../engines.yaml").into(),
-            trusted: true,
-        };
-        let (mut merged, mut documents, mut ignored) = (Value::Null, Vec::new(), Vec::new());
-        for layer in std::iter::once(built_in).chain(layers) {
+    fn merge(user: Option<Layer>, repository: Option<Layer>, extra: Option<Layer>) -> Result<Self> {
+        let built_in = Layer::own("the built-in settings".into(), include_str!("../../engines.yaml").into());
+        let (mut documents, mut warnings, mut ignored) = (Vec::new(), Vec::new(), Vec::new());
+        let mut of_repository = None;
+        for (layer, is_repository) in
+            [(Some(built_in), false), (user, false), (repository, true), (extra, false)]
+        {
+            let Some(layer) = layer else { continue };
             let (mut document, _) = Document::read::<Config>(&layer.name, &layer.text)?;
-            normalize_names(&mut document);
-            if !layer.trusted {
-                ignored.extend(trusted_keys(&mut document.value).into_iter().map(|(key, _)| key));
+            normalize_names(&mut document)?;
+            document.require_known(|key| !layer.is_shared_with_sdd || may_direct_code(key))?;
+            warnings.extend(document.describe(&document.unknown));
+            if is_repository {
+                let (whole, mut harmless) = (document.value.clone(), document.value.clone());
+                let taken = trusted_keys(&mut harmless);
+                if !layer.trusted {
+                    ignored.extend(taken.into_iter().map(|(key, _)| key));
+                    document.value = harmless.clone();
+                }
+                of_repository =
+                    Some(Repository { index: documents.len(), trusted: layer.trusted, whole, harmless });
             }
-            if document.value.get("levels").is_some() {
-                merged["levels"] = Value::Null;
-            }
-            merge(&mut merged, &document.value);
             documents.push(document);
         }
-        let mut config: Config = serde_json::from_value(merged)?;
-        for (name, engine) in &mut config.engines {
-            engine.kind = engine.kind.or_else(|| default_kind(name, engine));
-        }
-        let warnings = documents.iter().flat_map(|document| document.warnings.clone()).collect();
-        let settings = Self { config, warnings, ignored, documents };
+        let config = combine(documents.iter().map(|document| &document.value))?;
+        let settings = Self { config, warnings, ignored, documents, repository: of_repository };
         settings.check_outlets()?;
         Ok(settings)
     }
 
+    /// The settings as they would be with so much of the repository's file.
+    pub fn with(&self, part: RepositoryLayer) -> Result<Config> {
+        combine(self.documents.iter().enumerate().filter_map(|(index, document)| {
+            match (self.repository.as_ref().filter(|repository| repository.index == index), part) {
+                (None, _) => Some(&document.value),
+                (Some(_), RepositoryLayer::Absent) => None,
+                (Some(repository), RepositoryLayer::Harmless) => Some(&repository.harmless),
+                (Some(repository), RepositoryLayer::Whole) => Some(&repository.whole),
+            }
+        }))
+    }
+
+    /// Whether the repository has no file, or a trusted one.
+    pub fn is_repository_trusted(&self) -> bool {
+        self.repository.as_ref().is_none_or(|repository| repository.trusted)
+    }
+
+    /// Whether the user's own file, or the one that `--config` names, has `levels`.
+    pub fn has_own_levels(&self) -> bool {
+        let of_repository = self.repository.as_ref().map(|repository| repository.index);
+        let mut own =
+            self.documents.iter().enumerate().skip(1).filter(|(index, _)| Some(*index) != of_repository);
+        own.any(|(_, document)| document.value.get("levels").is_some())
+    }
+
+    pub fn is_built_in(&self, path: &[&str]) -> bool {
+        self.last_to_set(path) == Some(0)
+    }
+
+    pub fn is_from_repository(&self, path: &[&str]) -> bool {
+        !path.is_empty()
+            && self
+                .repository
+                .as_ref()
+                .is_some_and(|repository| self.last_to_set(path) == Some(repository.index))
+    }
+
+    fn last_to_set(&self, path: &[&str]) -> Option<usize> {
+        let sets = |document: &Document| {
+            path.iter().try_fold(&document.value, |value, key| step(value, key)).is_some()
+        };
+        self.documents.iter().rposition(sets)
+    }
+
+    /// A refusal that points into the repository's file.
+    pub fn repository_refusal(&self, path: &[&str], problem: impl std::fmt::Display) -> anyhow::Error {
+        match &self.repository {
+            Some(repository) => self.documents[repository.index].refusal(path, problem),
+            None => self.refusal(path, problem),
+        }
+    }
+
     /// A refusal that points at the last layer that set the key at `path`.
     pub fn refusal(&self, path: &[&str], problem: impl std::fmt::Display) -> anyhow::Error {
-        let pointer = format!("/{}", path.join("/"));
-        match self.documents.iter().rev().find(|document| document.value.pointer(&pointer).is_some()) {
-            Some(document) => document.refusal(path, problem),
+        match self.last_to_set(path) {
+            Some(index) => self.documents[index].refusal(path, problem),
             None => Refusal(format!("{}: {problem}", path.join("."))).into(),
         }
     }
@@ -137,6 +229,38 @@ impl Settings {
     }
 }
 
+fn step<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
+    value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?))
+}
+
+fn combine<'a>(layers: impl Iterator<Item = &'a Value>) -> Result<Config> {
+    let mut merged = Value::Null;
+    for layer in layers {
+        if layer.get("levels").is_some() {
+            merged["levels"] = Value::Null;
+        }
+        merge(&mut merged, layer);
+    }
+    let mut config: Config = serde_json::from_value(merged)?;
+    for (name, engine) in &mut config.engines {
+        engine.kind = engine.kind.or_else(|| default_kind(name, engine));
+    }
+    Ok(config)
+}
+
+/// Whether an unknown key looks like a mistyped one that says where code goes, or gives an engine an address.
+fn may_direct_code(UnknownKey { path, nearest, value }: &UnknownKey) -> bool {
+    const TYPING_ERRORS: usize = 2;
+    let path: Vec<_> = path.iter().map(|key| key.to_lowercase()).collect();
+    let is_mistyped =
+        path.last().is_some_and(|key| strsim::damerau_levenshtein(key, nearest) <= TYPING_ERRORS);
+    match (path[0].as_str(), nearest.as_str()) {
+        ("engines", _) if value.as_str().is_some_and(|text| text.contains("://")) => true,
+        ("engines" | "levels" | "fleet", _) | (_, "engines" | "levels" | "fleet" | "stages") => is_mistyped,
+        _ => is_mistyped && path.iter().any(|key| key == "stages"),
+    }
+}
+
 fn default_kind(name: &str, engine: &Engine) -> Option<super::Kind> {
     let named = serde_json::from_value(Value::from(name)).ok();
     named.or(engine.command.as_ref().map(|_| super::Kind::Command))
@@ -151,42 +275,13 @@ fn merge(into: &mut Value, layer: &Value) {
     }
 }
 
-/// Gives the names that users choose one letter case, so that layers and references agree.
-fn normalize_names(document: &mut Document) {
-    let rename = |map: Option<&mut Value>, case: fn(&str) -> String| {
-        if let Some(Value::Object(map)) = map {
-            *map = std::mem::take(map).into_iter().map(|(name, value)| (case(name.trim()), value)).collect();
-        }
-    };
-    rename(document.value.get_mut("engines"), str::to_lowercase);
-    rename(document.value.get_mut("levels"), str::to_uppercase);
-    rename(document.value.get_mut("roles"), str::to_lowercase);
-    let mut unknown = Vec::new();
-    for (name, role) in document.value.get_mut("roles").and_then(Value::as_object_mut).into_iter().flatten() {
-        rename(role.get_mut("inspectors"), str::to_lowercase);
-        rename(role.get_mut("stages"), str::to_lowercase);
-        let stages =
-            role.get("stages").and_then(Value::as_object).into_iter().flat_map(|stages| stages.keys());
-        let strange = stages.filter(|stage| !STAGES.contains(&stage.as_str()));
-        unknown.extend(strange.map(|stage| ["roles", name, "stages", stage].map(String::from)));
-    }
-    unknown.iter().for_each(|path| document.warn_of_unknown(path, STAGES));
-}
-
-/// `expected one of a, b; did you mean a?`
-pub(super) fn expected<'a>(typed: &str, known: impl IntoIterator<Item = &'a String> + Clone) -> String {
-    let all: Vec<_> = known.clone().into_iter().map(String::as_str).collect();
-    let hint = text::nearest(typed, all.iter().copied()).map(|name| format!(" (the nearest is {name})"));
-    format!("expected one of {}{}", all.join(", "), hint.unwrap_or_default())
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::Kind;
     use super::*;
 
     fn load(text: &str, trusted: bool) -> Result<Settings> {
-        Settings::merge([Layer { name: "e.yaml".into(), text: text.into(), trusted }].into_iter())
+        Settings::merge(None, Some(Layer { trusted, ..Layer::own("e.yaml".into(), text.into()) }), None)
     }
 
     #[test]
@@ -216,15 +311,28 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_key_warns_with_the_nearest_one() {
-        let settings = load("roles:\n  review:\n    timout: 5\n    stages: {inspector: {}}\n", true).unwrap();
+    fn an_unknown_key_is_refused_with_the_nearest_one() {
+        let refusal =
+            load("roles:\n  review:\n    timout: 5\n    stages: {inspector: {}}\n", true).unwrap_err();
         assert_eq!(
-            settings.warnings,
-            [
-                "e.yaml:3: roles.review.timout: unknown key; the nearest known one is `timeout`",
-                "e.yaml:4: roles.review.stages.inspector: unknown key; the nearest known one is `inspectors`",
-            ]
+            refusal.to_string(),
+            "e.yaml:3: roles.review.timout: unknown key; the nearest known one is `timeout`\n\
+             e.yaml:4: roles.review.stages.inspector: unknown key; the nearest known one is `inspectors`"
         );
+    }
+
+    #[test]
+    fn a_key_in_two_spellings_is_refused_at_the_second() {
+        for (text, place) in [
+            ("roles:\n  review: {timeout: 1}\n  Review: {}\n", "e.yaml:3: roles.Review"),
+            ("Roles:\n  Review:\n    timeout: 1\n    TIMEOUT:\n", "e.yaml:4: Roles.Review.TIMEOUT"),
+            ("engines:\n  a:\n    base_url: x\n    base-url: y\n", "e.yaml:4: engines.a.base-url"),
+            ("roles:\n  R:\n    inspectors:\n      A: {}\n      a: {}\n", "e.yaml:5: roles.r.inspectors.a"),
+        ] {
+            let refusal = load(text, true).unwrap_err().to_string();
+            assert!(refusal.starts_with(&format!("{place}: this key is there twice")), "{refusal}");
+        }
+        assert!(load("engines: {a: {env: {name: x, NAME: y}}}", true).is_ok());
     }
 
     #[test]

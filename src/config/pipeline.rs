@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Document;
-use super::layers::expected;
+use super::names::expected;
 use super::rules::is_name;
 use crate::base::refuse;
 use crate::pipeline::Argv;
@@ -111,10 +111,7 @@ impl Pipeline {
     /// Reads and checks the file. `stages` then holds every unit by its full name, after those within it.
     pub fn read(name: &str, text: &str) -> Result<Self> {
         let (document, mut pipeline) = Document::read::<Self>(name, text)?;
-        // A misspelled `checks` or `schema` would let work pass unchecked.
-        if !document.warnings.is_empty() {
-            refuse!("{}", document.warnings.join("\n"));
-        }
+        document.require_known(|_| true)?;
         if pipeline.stages.is_empty() {
             return Err(document.refusal(&["stages"], "expected at least one stage"));
         }
@@ -124,6 +121,15 @@ impl Pipeline {
         let mut units = Vec::new();
         flatten(&document, pipeline.stages, &["stages".into()], "", &mut units)?;
         Ok(Self { stages: units, ..pipeline })
+    }
+
+    /// The files that its stages are held to.
+    pub fn documents(&self) -> Vec<String> {
+        let of_unit = |unit: &Unit| {
+            let cited = unit.references().into_iter().map(|cited| Unit::split_reference(&cited).0.to_owned());
+            cited.chain(unit.schema.clone()).chain(unit.reference_brief.clone())
+        };
+        self.playbook.iter().cloned().chain(self.stages.iter().flat_map(of_unit)).collect()
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::layers::expected;
+use super::names::expected;
 use super::{LevelConfig, Settings};
 use crate::base::refuse;
 use crate::levels::{Chain, DEFAULT_CONTEXT_TOKENS, Level, Pick, Start};
 use crate::pipeline::{LONGEST_TIMEOUT_SECS, Role, Rules, Stage};
+
+/// The role that stands in for sync-sdd's skill, and keeps that skill's rules.
+pub const REVIEW_SELF: &str = "review-self";
 
 const MOST_DYNAMIC_INSPECTORS: usize = 32;
 
@@ -19,7 +22,40 @@ pub(super) fn is_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
+/// The stages whose level a stage takes where it has none of its own, the nearest first.
+fn stand_ins(stage: Stage) -> &'static [Stage] {
+    match stage {
+        Stage::Briefer | Stage::Auditor => &[Stage::Inspectors],
+        Stage::Fixer => &[Stage::Auditor, Stage::Critic, Stage::Inspectors],
+        _ => &[],
+    }
+}
+
 impl Settings {
+    /// The flags for each stage of a role. One that neither flags nor settings put on an engine follows the
+    /// stage it serves there, so that naming a local engine keeps the code at home.
+    pub fn picks(&self, name: &str, flags: &BTreeMap<Stage, Pick>) -> BTreeMap<Stage, Pick> {
+        let mut picks = flags.clone();
+        let Some(role) = self.config.roles.get(name).filter(|_| name != REVIEW_SELF) else { return picks };
+        let is_set = |stage: &Stage| {
+            role.stages
+                .get(&stage.to_string())
+                .is_some_and(|own| own.start_level.is_some() || own.engine.is_some())
+        };
+        let flagged = |stage: &Stage| flags.get(stage).filter(|pick| pick.engine.is_some());
+        for stage in [Stage::Briefer, Stage::Auditor, Stage::Fixer] {
+            let mut in_turn = std::iter::once(&stage).chain(stand_ins(stage));
+            let deciding = in_turn.find(|stage| flagged(stage).is_some() || is_set(stage));
+            if let Some(lead) = deciding.filter(|deciding| **deciding != stage).and_then(flagged) {
+                let own = picks.entry(stage).or_default();
+                own.engine.clone_from(&lead.engine);
+                own.model = own.model.take().or(lead.model.clone());
+                own.effort = own.effort.take().or(lead.effort.clone());
+            }
+        }
+        picks
+    }
+
     /// A role, checked, with its `review_type` and `scope` filled in.
     pub fn role(&self, name: &str) -> Result<Role> {
         let Some(mut role) = self.config.roles.get(name).cloned() else {
@@ -58,7 +94,9 @@ impl Settings {
             let Some(number) = name.strip_prefix('L').and_then(|digits| digits.parse::<u32>().ok()) else {
                 return Err(self.refusal(&["levels", name], "expected a name such as L0, L1 or L2"));
             };
-            numbered.insert(number, self.level(name, config)?);
+            if let Some(first) = numbered.insert(number, self.level(name, config)?) {
+                return Err(self.refusal(&["levels", name], format!("{} has this number too", first.name)));
+            }
         }
         let fallback =
             numbered.values().find(|l| l.name.eq_ignore_ascii_case(&self.config.escalation.infra_fallback));
@@ -95,7 +133,12 @@ impl Settings {
         stages: &[Stage],
         picks: &BTreeMap<Stage, Pick>,
     ) -> Result<Rules> {
-        let mut chain = self.chain()?;
+        for (stage, engine) in picks.iter().filter_map(|(stage, pick)| Some((stage, pick.engine.as_ref()?))) {
+            if let Some(problem) = self.unknown_engine(&engine.to_lowercase()) {
+                refuse!("--{stage}-engine: {problem}");
+            }
+        }
+        let (mut chain, picks) = (self.chain()?, self.picks(name, picks));
         let mut starts = BTreeMap::new();
         for &stage in stages {
             let configured = self.start_level(name, role, stage, &chain)?;
@@ -116,19 +159,8 @@ impl Settings {
             }
             let mut pick = flags.cloned().unwrap_or(fixed.clone());
             pick.engine = pick.engine.map(|engine| engine.to_lowercase());
-            if let Some(engine) =
-                pick.engine.as_ref().filter(|engine| !self.config.engines.contains_key(*engine))
-            {
-                let problem =
-                    format!("there is no engine {engine}: {}", expected(engine, self.config.engines.keys()));
-                match flags {
-                    Some(_) => refuse!("--{stage}-engine: {problem}"),
-                    None => {
-                        return Err(
-                            self.refusal(&["roles", name, "stages", &stage.to_string(), "engine"], problem)
-                        );
-                    }
-                }
+            if let Some(problem) = pick.engine.as_ref().and_then(|engine| self.unknown_engine(engine)) {
+                return Err(self.refusal(&["roles", name, "stages", &stage.to_string(), "engine"], problem));
             }
             let level = chain.picked(&configured, &pick);
             starts.insert(
@@ -139,15 +171,16 @@ impl Settings {
         Ok(Rules { chain, starts, timeout_secs: role.timeout })
     }
 
+    fn unknown_engine(&self, name: &str) -> Option<String> {
+        let engines = &self.config.engines;
+        (!engines.contains_key(name))
+            .then(|| format!("there is no engine {name}: {}", expected(name, engines.keys())))
+    }
+
     /// A stage without a level of its own takes that of the stage it serves, else the lowest.
     fn start_level(&self, name: &str, role: &Role, stage: Stage, chain: &Chain) -> Result<Level> {
-        let stand_ins: &[Stage] = match stage {
-            Stage::Briefer | Stage::Auditor => &[Stage::Inspectors],
-            Stage::Fixer => &[Stage::Auditor, Stage::Critic, Stage::Inspectors],
-            _ => &[],
-        };
         let named = std::iter::once(&stage)
-            .chain(stand_ins)
+            .chain(stand_ins(stage))
             .map(Stage::to_string)
             .find_map(|stage| Some((role.stages.get(&stage)?.start_level.as_ref()?, stage)));
         let level = match named {
@@ -160,12 +193,7 @@ impl Settings {
                 chain.all().next().ok_or_else(|| self.refusal(&["levels"], "expected at least one level"))?
             }
         };
-        if !self.config.engines.contains_key(&level.engine) {
-            let problem = format!(
-                "there is no engine {}: {}",
-                level.engine,
-                expected(&level.engine, self.config.engines.keys())
-            );
+        if let Some(problem) = self.unknown_engine(&level.engine) {
             return Err(self.refusal(&["levels", &level.name, "engine"], problem));
         }
         Ok(level.clone())

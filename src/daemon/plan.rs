@@ -50,7 +50,6 @@ impl Plan {
         let roots = limits.roots.iter().map(root).collect::<Result<_>>()?;
         let schedules = (0..settings.config.schedules.len()).map(|index| schedule(&settings, index));
         let schedules = schedules.collect::<Result<_>>()?;
-        settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         layers.hold();
         Ok(Self { secrets: settings.secrets(), config: settings.config, schedules, roots })
     }

@@ -61,7 +61,7 @@ impl Daemon {
         (request.options.config, request.options.placement) = (self.config.clone(), Placement::Background);
         let repo = self.plan().repo(&request.repo)?;
         request.repo = repo.root.clone();
-        let setup = Setup::load(&self.dispatcher.store, repo, &request.options)?;
+        let setup = Setup::around_review(&self.dispatcher.store, repo, request)?;
         let role = setup.review_role(&request.role)?;
         Ok((setup, role))
     }

@@ -3,9 +3,11 @@
 use anyhow::Result;
 
 use super::Batch;
-use crate::base::{now, refuse, stamp};
+use crate::base::{now, stamp};
 use crate::findings::{Decision, Dismissal, Issue};
-use crate::project::{self, DISMISSED, Home};
+use crate::policy::Dismissals;
+use crate::project::Home;
+use crate::store::Store;
 
 const WITHDRAWN: &str = "the deferral was withdrawn";
 
@@ -18,15 +20,16 @@ impl Batch {
         // A review under another policy, or on another branch, may have shown an issue that was decided before.
         let is_overruled =
             |old: &Dismissal| decision.is_some_and(|new| new != old.decision) && old.is_about(issue);
-        let overruled = self.home.remove_dismissals(is_overruled)?;
+        let dismissals = Dismissals { store: &self.dispatcher.store, home: &self.home };
+        let overruled = dismissals.remove(is_overruled)?;
         match decision {
             Some(decision @ (Decision::Rejected | Decision::Deferred)) => {
-                self.home.add_dismissal(&dismissal(decision))?
+                dismissals.add(&dismissal(decision))?
             }
             _ => {
                 // A teammate's B1/A1 has the same source, so only the id tells which is ours.
                 let own = dismissal(Decision::Rejected).id;
-                self.home.remove_dismissals(|other| other.id == own)?;
+                dismissals.remove(|other| other.id == own)?;
             }
         }
         self.warn_of(close_deferrals(&self.home, &overruled));
@@ -40,12 +43,8 @@ impl Batch {
 }
 
 /// Takes back entries of `dismissed.yaml`, all or none, so that their findings count again.
-pub fn withdraw(home: &Home, ids: &[String]) -> Result<Vec<Dismissal>> {
-    let all = project::parse_dismissals(DISMISSED, &home.read(DISMISSED)?.unwrap_or_default())?;
-    if let Some(unknown) = ids.iter().find(|id| all.iter().all(|entry| !entry.id.eq_ignore_ascii_case(id))) {
-        refuse!("{}/{DISMISSED} has no entry {unknown}", home.name);
-    }
-    let removed = home.remove_dismissals(|entry| ids.iter().any(|id| entry.id.eq_ignore_ascii_case(id)))?;
+pub fn withdraw(store: &Store, home: &Home, ids: &[String]) -> Result<Vec<Dismissal>> {
+    let removed = Dismissals { store, home }.withdraw(ids)?;
     close_deferrals(home, &removed).map(|()| removed)
 }
 

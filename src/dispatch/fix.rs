@@ -51,10 +51,11 @@ impl Batch {
             return Ok(fixes);
         }
         let (dispatcher, id) = (self.dispatcher.clone(), self.report().run.clone());
-        let Request { repo, role: name, mut options, .. } = Request::deserialize(&self.record.request)?;
-        options.config = config.map(Path::to_owned).or(options.config);
-        let setup =
-            blocking(|| Setup::load(&dispatcher.store, Repo::discover(&repo)?, &options))?.for_call(call);
+        let mut request = Request::deserialize(&self.record.request)?;
+        request.options.config = config.map(Path::to_owned).or(request.options.config);
+        let Request { repo, role: name, options, .. } = request.clone();
+        let setup = blocking(|| Setup::around_review(&dispatcher.store, Repo::discover(&repo)?, &request))?
+            .for_call(call);
         setup.trust_notice().into_iter().for_each(|notice| dispatcher.notice(&id, notice));
         let role = setup.settings.role(&name)?;
         let mut rules = setup.rules(&name, &role, &[Stage::Auditor, Stage::Fixer])?;

@@ -58,7 +58,7 @@ use crate::store::{Envelope, RunRecord, Store};
 const BACKLOG: usize = 1024;
 
 pub struct Dispatcher {
-    pub store: Store,
+    pub store: Arc<Store>,
     /// Held while uploads are made up in the background.
     making_up: Arc<tokio::sync::Mutex<()>>,
     events: broadcast::Sender<Arc<Envelope>>,
@@ -68,7 +68,7 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn open() -> Result<Arc<Self>> {
-        let store = Store::open(&Store::default_dir()?)?;
+        let store = Arc::new(Store::open(&Store::default_dir()?)?);
         Ok(Arc::new(Self {
             store,
             making_up: Arc::default(),

@@ -10,10 +10,8 @@ use crate::brief::{Brief, Library, Material};
 use crate::pipeline::review::STAGES;
 use crate::pipeline::{Report, Role, Rules};
 use crate::project::{Index, Scope};
-use crate::repo::{ChangedFile, Range, Repo, Selection, Snapshot, line_ranges};
+use crate::repo::{Repo, Selection, Snapshot, line_ranges};
 use crate::store::{RunRecord, Store};
-
-const POLICY_DIRS: [&str; 4] = [".sdd/settings/", ".sdd/lib/", ".assize/settings/", ".assize/lib/"];
 
 /// What a review has fixed, kept in its record.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -58,7 +56,7 @@ impl Dispatcher {
     pub async fn prepare(&self, request: &Request, pinned: Option<Pin>, call: &Call) -> Result<Prepared> {
         let store = &self.store;
         let (setup, role, mut rules) = blocking(|| {
-            let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?.for_call(call);
+            let setup = Setup::for_review(store, Repo::discover(&request.repo)?, request)?.for_call(call);
             let role = setup.review_role(&request.role)?;
             if let Some(missing) = role.requires.iter().find(|path| !setup.root().join(path).exists()) {
                 let plain =
@@ -109,16 +107,8 @@ impl Dispatcher {
             let scope = setup.home().scope(&report.review_type);
             let index = scope.index();
             let mut library = Library::load(&setup.policy, &request.role, &role, &snapshot, &files)?;
-            if setup.policy.commit.is_none() {
-                library.memory.pending = index.pending();
-            }
-            // The settings under review choose the targets, so these must not decide whether their edit is seen.
-            let is_narrowed = !selection.targets.is_empty() || !selection.paths.is_empty();
-            let of_policy =
-                Selection { targets: POLICY_DIRS.map(String::from).into(), ..Selection::default() };
-            let unselected = if is_narrowed { snapshot.change(&of_policy)? } else { Vec::new() };
-            report.warnings.extend(library.warnings.iter().cloned());
-            report.warnings.extend(policy_warning(&setup, &role, files.iter().chain(&unselected)));
+            library.memory.pending = setup.policy.tracked_items(&scope, &index, &library.memory)?;
+            report.warnings.extend(library.warnings.iter().cloned().chain(setup.policy.notice()));
             let targets = if role.targets.is_empty() { Vec::new() } else { snapshot.files(&role.targets)? };
             let (frame, active_dir) = (setup.frame(&role), scope.relative(None));
             let mut brief = Brief::new(Material {
@@ -148,13 +138,7 @@ impl Dispatcher {
 impl Setup {
     /// Pins what `request` asks to have reviewed.
     pub fn snapshot(&self, store: &Store, role: &Role, request: &Request) -> Result<Snapshot> {
-        let range = match (&request.base, role.last_commits) {
-            (base, _) if let Some(tip) = &request.tip => Range::Commits(base.clone(), tip.clone()),
-            (Some(rev), _) => Range::Rev(rev.clone()),
-            (None, Some(commits)) => Range::LastCommits(commits),
-            (None, None) => Range::Branch,
-        };
-        self.capture(store, &range, &role.carry)
+        self.capture(store, &request.range(role.last_commits), &role.carry)
     }
 }
 
@@ -166,23 +150,4 @@ fn require_paths(snapshot: &Snapshot, paths: &[String]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn policy_warning<'a>(
-    setup: &Setup,
-    role: &Role,
-    files: impl Iterator<Item = &'a ChangedFile>,
-) -> Option<String> {
-    let is_policy = |path: &&str| {
-        POLICY_DIRS.iter().any(|dir| path.starts_with(dir))
-            || role.guidelines.iter().any(|name| std::path::Path::new(path).ends_with(name))
-    };
-    let edited: indexmap::IndexSet<_> = files.map(|file| file.path.as_str()).filter(is_policy).collect();
-    let edited: Vec<_> = edited.into_iter().take(10).collect();
-    (setup.policy.commit.is_none() && !edited.is_empty()).then(|| {
-        format!(
-            "the change edits the policy of its own review ({}); --policy-from reads it from the base",
-            edited.join(", ")
-        )
-    })
 }

@@ -12,7 +12,7 @@ use crate::findings::Verdict;
 use crate::launch::{Host, Placement};
 use crate::levels::Pick;
 use crate::pipeline::Stage;
-use crate::repo::Tip;
+use crate::repo::{Range, Tip};
 
 /// The options of any run that calls on agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,18 @@ pub struct Request {
     pub tip: Option<Tip>,
     /// Set where the run is the daemon's to carry out, also after a restart.
     pub errand: Option<Errand>,
+}
+
+impl Request {
+    /// What is reviewed, given the role's `last_commits`.
+    pub fn range(&self, last_commits: Option<u32>) -> Range {
+        match (&self.base, last_commits) {
+            (base, _) if let Some(tip) = &self.tip => Range::Commits(base.clone(), tip.clone()),
+            (Some(rev), _) => Range::Rev(rev.clone()),
+            (None, Some(commits)) => Range::LastCommits(commits),
+            (None, None) => Range::Branch,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ impl Dispatcher {
             return Ok(());
         }
         let request = Request::deserialize(&record.request)?;
-        let setup = blocking(|| Setup::load(&self.store, Repo::discover(&request.repo)?, &request.options))?;
+        let setup = blocking(|| Setup::around_review(&self.store, Repo::discover(&request.repo)?, &request))?;
         let rules = setup.rules(&request.role, &setup.settings.role(&request.role)?, &[])?;
         let engines = Engines::survey(&self.store, &setup, &rules).await?;
         let mut answers = Vec::new();

@@ -1,43 +1,92 @@
 //! A repository's settings as one run sees them.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::finalize::runs_key;
-use super::{CRITIQUE, Call, GATE, RunOptions, carried};
+use super::{CRITIQUE, Call, GATE, Request, RunOptions};
 use crate::base::secrets::Secrets;
 use crate::base::{blocking, refuse};
-use crate::brief::{Frame, Policy};
-use crate::config::{Kind, Layer, Location, Settings};
+use crate::brief::Frame;
+use crate::config::{Kind, Layer, Location, OwnLayers, REVIEW_SELF, Settings};
 use crate::engine::http;
+use crate::outbound::destinations::{Destinations, levels_mut};
 use crate::pipeline::{Role, Rules, Stage};
+use crate::policy::{File, Policy, SETTINGS, Source};
 use crate::project::Home;
 use crate::repo::{Range, Repo, Snapshot};
 use crate::store::Store;
-
-pub const SETTINGS: &str = "settings/engines.yaml";
 
 pub struct Setup {
     pub policy: Policy,
     pub settings: Settings,
     pub secrets: Secrets,
     pub options: RunOptions,
+    /// The repository's file as messages name it.
+    settings_name: String,
+    /// That file directed the code when it was trusted, and has changed since.
+    has_lapsed: bool,
 }
 
 impl Setup {
-    pub fn load(store: &Store, repo: Repo, options: &RunOptions) -> Result<Self> {
-        let commit = options.policy_from.as_deref().map(|rev| repo.resolve(rev)).transpose()?;
-        let policy = Policy { home: Home::of(&repo.root), repo, commit };
-        let own = policy.read(SETTINGS)?.map(|text| {
-            let trusted = store.is_trusted(&policy.repo.root, SETTINGS, text.as_bytes())?;
-            anyhow::Ok(Layer { name: policy.name(SETTINGS), text, trusted })
+    /// For work on the branch that is checked out.
+    pub fn load(store: &Arc<Store>, repo: Repo, options: &RunOptions) -> Result<Self> {
+        let source = Source::near(&repo, &Range::Branch)?;
+        Self::from(store, repo, options, source)
+    }
+
+    /// For a review that is to give a verdict.
+    pub fn for_review(store: &Arc<Store>, repo: Repo, request: &Request) -> Result<Self> {
+        Self::of_request(store, repo, request, Source::for_review)
+    }
+
+    /// For what comes before and after a review's verdict, which goes on if its base is gone.
+    pub fn around_review(store: &Arc<Store>, repo: Repo, request: &Request) -> Result<Self> {
+        Self::of_request(store, repo, request, Source::near)
+    }
+
+    fn of_request(
+        store: &Arc<Store>,
+        repo: Repo,
+        request: &Request,
+        base: fn(&Repo, &Range) -> Result<Source>,
+    ) -> Result<Self> {
+        // sync-sdd's skill reviews the framework under the settings that are installed from it.
+        let is_named = request.role == REVIEW_SELF || request.options.policy_from.is_some();
+        let source = if is_named { Source::WorkTree } else { base(&repo, &request.range(None))? };
+        Self::from(store, repo, &request.options, source)
+    }
+
+    /// `--policy-from` replaces `source`.
+    pub(super) fn from(store: &Arc<Store>, repo: Repo, options: &RunOptions, source: Source) -> Result<Self> {
+        let named = options.policy_from.as_deref().map(|rev| repo.resolve(rev)).transpose()?;
+        let policy = Policy::new(store, repo, named.map_or(source, Source::Commit))?;
+        policy.survey();
+        let (root, file) = (&policy.repo.root, policy.file(SETTINGS)?);
+        let layer = file.map(|File { name, text, is_sdd }| {
+            let trusted = store.is_trusted(root, SETTINGS, text.as_bytes())?;
+            anyhow::Ok(Layer { name, text, trusted, is_shared_with_sdd: is_sdd })
         });
-        let settings = Settings::load(own.transpose()?, options.config.as_deref())?;
-        let carried =
-            carried::texts(&policy.repo, settings.config.roles.values().flat_map(|role| &role.carry));
-        let secrets = carried::with_secrets(settings.secrets(), &carried);
-        Ok(Self { secrets, policy, settings, options: options.clone() })
+        let layer = layer.transpose()?;
+        // sync-sdd's file runs without trust, so only a record that it directed the code stops it.
+        let has_lapsed = !layer.as_ref().is_some_and(|layer| layer.trusted)
+            && store.directed_code(root, SETTINGS, !policy.home.is_sdd())?;
+        let settings_name = layer.as_ref().map_or_else(|| policy.name(SETTINGS), |layer| layer.name.clone());
+        let mut own = OwnLayers::current(options.config.as_deref())?;
+        if let Some((path, text)) = own.extra_mut() {
+            *text = policy.named_file("--config", path, text)?;
+        }
+        let settings = own.settings(layer)?;
+        Ok(Self {
+            secrets: settings.secrets(),
+            policy,
+            settings,
+            options: options.clone(),
+            settings_name,
+            has_lapsed,
+        })
     }
 
     /// The settings as they are for this caller.
@@ -61,7 +110,15 @@ impl Setup {
         if [CRITIQUE, GATE].contains(&name) {
             refuse!("{name} is the role of `assize {name}`, and reviews no change; run that command");
         }
-        self.settings.role(name)
+        self.settings.role(name).or_else(|error| {
+            // The change may be what defines it.
+            if !self.settings.config.roles.contains_key(name)
+                && let Some(notice) = self.policy.notice()
+            {
+                refuse!("{error}\n{notice}");
+            }
+            Err(error)
+        })
     }
 
     /// Pins the work tree, without our own records.
@@ -79,20 +136,25 @@ impl Setup {
 
     /// What to tell people about the keys that were ignored.
     pub fn trust_notice(&self) -> Option<String> {
-        let (keys, name) = (self.settings.ignored.join(", "), self.policy.name(SETTINGS));
-        // `trust` pins the work tree's file, which may not be the commit's.
-        let place = if self.policy.commit.is_some() { " with that commit checked out" } else { "" };
-        (!keys.is_empty()).then(|| format!("{name}: ignored until you run `assize trust`{place}: {keys}"))
+        let (keys, name, trust) =
+            (self.settings.ignored.join(", "), &self.settings_name, self.policy.trust_command());
+        (!keys.is_empty()).then(|| format!("{name}: ignored until you run {trust}: {keys}"))
+    }
+
+    pub fn destinations(&self) -> Result<Destinations<'_>> {
+        Destinations::of(&self.settings, self.policy.trust_command())
     }
 
     /// The rules for `stages`, with the flags applied and each level naming the model that it will ask.
     pub fn rules(&self, name: &str, role: &Role, stages: &[Stage]) -> Result<Rules> {
         let mut rules = self.settings.rules(name, role, stages, &self.options.picks)?;
         rules.timeout_secs = self.options.timeout_secs.unwrap_or(rules.timeout_secs);
-        let starts = rules.starts.values_mut();
-        let starts = starts
-            .flat_map(|start| [&mut start.asked, &mut start.level].into_iter().chain(&mut start.otherwise));
-        for level in rules.chain.levels.iter_mut().chain(&mut rules.chain.fallback).chain(starts) {
+        let destinations = self.destinations()?;
+        destinations.confine(name, &mut rules, self.options.max_cost)?;
+        if self.has_lapsed {
+            destinations.refuse_lapsed_trust(&self.settings_name)?;
+        }
+        for level in levels_mut(&mut rules) {
             if let Some(engine) =
                 self.settings.config.engines.get(&level.engine).filter(|engine| engine.is_http())
             {

@@ -1,59 +1,91 @@
 //! Pins the parts of a repository that may run or direct a key.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Dispatcher;
-use super::setup::SETTINGS;
-use crate::base::disk;
-use crate::config::{Config, Document, Layer, Pipeline, Settings, Unit, trusted_keys};
+use super::{Dispatcher, RunOptions, Setup};
+use crate::base::{disk, refuse};
+use crate::config::{Config, Document, MAX_CONFIG_BYTES, Pipeline, Unit, trusted_keys};
 use crate::pipeline::Argv;
-use crate::project::Home;
-use crate::repo::{Repo, Snapshot};
-use crate::store::Store;
-
-pub const PIPELINE: &str = "settings/pipeline.yaml";
+use crate::policy::{File, PIPELINE, Policy, SETTINGS, Source};
+use crate::repo::{Range, Repo, Snapshot};
+use crate::store::{Store, Trusted};
 
 const MOST_PINNED_BYTES: u64 = 256 << 20;
 
 impl Dispatcher {
-    /// Trusts the repository's settings and the files that commands name. Returns what that allows.
-    pub fn trust(&self, repo: Repo, config: Option<PathBuf>) -> Result<Vec<String>> {
-        let home = Home::of(&repo.root);
-        let own = home.read(SETTINGS)?.map(|text| Layer {
-            name: format!("{}/{SETTINGS}", home.name),
-            text,
-            trusted: true,
-        });
-        let settings = Settings::load(own.clone(), config.as_deref())?;
+    /// Trusts the repository's settings and the files that commands name, and accepts the policy that the
+    /// work tree has. `config` and `pipeline` are the files of those flags. Returns what that allows.
+    pub fn trust(&self, repo: Repo, config: Option<PathBuf>, pipeline: Option<&Path>) -> Result<Vec<String>> {
+        let options = RunOptions { config, ..RunOptions::default() };
+        let setup = Setup::from(&self.store, repo.clone(), &options, Source::WorkTree)?;
         let (mut pins, mut granted) = (Vec::new(), Vec::new());
-        if let Some(Layer { name, text, .. }) = own {
+        let pin = |(path, content)| Trusted { path, content, directs_code: false };
+        if let Some(File { name, text, .. }) = setup.policy.file(SETTINGS)? {
             let keys = trusted_keys(&mut Document::read::<Config>(&name, &text)?.0.value);
-            granted.extend(
-                keys.iter().map(|(key, value)| settings.secrets().redact(&format!("{name}: {key}: {value}"))),
-            );
-            pins.push((SETTINGS.to_owned(), text.into_bytes()));
+            granted.extend(keys.iter().map(|(key, value)| format!("{name}: {key}: {value}")));
+            let directs_code = setup.destinations()?.is_directed_by_repository();
+            if directs_code {
+                let levels = setup.settings.config.levels.values().map(|level| level.engine.as_str());
+                granted.push(format!(
+                    "{name}: code goes to {}",
+                    Vec::from_iter(BTreeSet::from_iter(levels)).join(", ")
+                ));
+            }
+            pins.push(Trusted { path: SETTINGS.into(), content: text.into_bytes(), directs_code });
         }
-        for engine in settings.config.engines.values() {
+        for engine in setup.settings.config.engines.values() {
             let files = named_files(&repo.root, &engine.words());
             granted.extend(files.iter().map(|(path, _)| format!("{path}, which a command names")));
-            pins.extend(files);
+            pins.extend(files.into_iter().map(pin));
         }
-        if let Some(text) = home.read(PIPELINE)? {
-            let name = format!("{}/{PIPELINE}", home.name);
+        let mut documents = BTreeSet::new();
+        if let Some(File { name, text, .. }) = setup.policy.file(PIPELINE)? {
             let pipeline = Pipeline::read(&name, &text)?;
             for unit in &pipeline.stages {
                 let shown = |check: &Argv| format!("{name}: {} runs {}", unit.name, serde_json::json!(check));
-                granted.extend(unit.checks.iter().map(|check| settings.secrets().redact(&shown(check))));
+                granted.extend(unit.checks.iter().map(shown));
                 let files = check_files(&repo.root, &pipeline, unit);
                 granted.extend(files.iter().map(|(path, _)| format!("{path}, which a check names")));
-                pins.extend(files);
+                pins.extend(files.into_iter().map(pin));
             }
-            pins.push((PIPELINE.to_owned(), text.into_bytes()));
+            documents.extend(pipeline.documents());
+            pins.push(pin((PIPELINE.to_owned(), text.into_bytes())));
         }
-        self.store.set_trusted(&repo.root, &pins)?;
-        Ok(granted)
+        let policy = self.read_whole_policy(&setup, pipeline, documents)?;
+        granted.extend(policy.withheld().iter().map(|path| format!("what the change does to {path}")));
+        self.store.set_trusted(&repo.root, &pins, &policy.acceptance())?;
+        Ok(granted.iter().map(|line| setup.secrets.redact(line)).collect())
+    }
+
+    /// The branch's policy, after reading all that the work tree's settings and these `documents` could make part of it.
+    fn read_whole_policy(
+        &self,
+        setup: &Setup,
+        pipeline: Option<&Path>,
+        mut documents: BTreeSet<String>,
+    ) -> Result<Policy> {
+        let repo = setup.policy.repo.clone();
+        let policy = Policy::new(&self.store, repo.clone(), Source::near(&repo, &Range::Branch)?)?;
+        policy.survey_all()?;
+        policy.decisions(&mut Vec::new())?;
+        policy.dismissals(&mut Vec::new())?;
+        for (flag, file) in [("--config", setup.options.config.as_deref()), ("--pipeline", pipeline)] {
+            let Some(file) = file else { continue };
+            let Some(text) = disk::read_text(file, MAX_CONFIG_BYTES)? else {
+                refuse!("{} does not exist", file.display());
+            };
+            if flag == "--pipeline" {
+                documents.extend(Pipeline::read(&file.display().to_string(), &text)?.documents());
+            }
+            // That it is not yet accepted is no fault here.
+            let _ = policy.named_file(flag, file, &text);
+        }
+        documents.extend(setup.settings.config.roles.values().flat_map(|role| role.guidelines.clone()));
+        policy.survey_documents(&setup.capture(&self.store, &Range::Rev("HEAD".into()), &[])?, &documents)?;
+        Ok(policy)
     }
 }
 

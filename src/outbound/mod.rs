@@ -1,5 +1,6 @@
 //! Code and keys go only where the user sent them.
 
+pub mod destinations;
 mod editable;
 pub mod environment;
 pub mod redirect;

@@ -8,17 +8,19 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::Home;
 use super::document::{Document, Node, Step};
 use super::home::template;
+use super::{Entries, Home};
 use crate::findings::Dismissal;
 
 pub const DISMISSED: &str = "session/dismissed.yaml";
 const ENTRIES: &str = "entries";
 
 /// The entries of a `dismissed.yaml` called `name`. One that a merge doubled counts once.
-pub fn parse_dismissals(name: &str, text: &str) -> Result<Vec<Dismissal>> {
-    read(&Document::parse(name, text)?).map(distinct)
+pub fn parse_dismissals(name: &str, text: &str) -> Result<Entries<Dismissal>> {
+    let file = Document::parse(name, text)?;
+    let Entries { read, problems } = file.entries(ENTRIES)?.iter().map(|node| entry(&file, node)).collect();
+    Ok(Entries { read: distinct(read), problems })
 }
 
 impl Home {
@@ -49,19 +51,24 @@ fn remove(file: &mut Document, matches: impl Fn(&Dismissal) -> bool) -> Result<V
 }
 
 fn read(file: &Document) -> Result<Vec<Dismissal>> {
-    let entry = |node| serde_json::from_value(fields(node)).map_err(|problem| file.refusal(node, problem));
-    file.entries(ENTRIES)?.iter().map(entry).collect()
+    file.entries(ENTRIES)?.iter().map(|node| entry(file, node)).collect()
+}
+
+fn entry(file: &Document, node: &Node) -> Result<Dismissal> {
+    file.require_distinct_keys(node)?;
+    serde_json::from_value(fields(node)).map_err(|problem| file.refusal(node, problem))
 }
 
 /// A map with every scalar as text, however it is quoted.
 fn fields(node: &Node) -> Value {
     let field = |(key, value): &(Node, Node)| {
-        let value = match key.text()? {
+        let key = key.text()?.to_lowercase();
+        let value = match key.as_str() {
             "decision" => value.text()?.to_lowercase().into(),
             "reported_as" => value.items().iter().map(fields).collect(),
             _ => value.text()?.into(),
         };
-        Some((key.text()?.to_owned(), value))
+        Some((key, value))
     };
     node.pairs().iter().filter_map(field).collect::<Map<_, _>>().into()
 }

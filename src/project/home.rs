@@ -13,8 +13,6 @@ const FILE_LIMIT: u64 = 64 << 20;
 
 const SDD: &str = ".sdd";
 const ASSIZE: &str = ".assize";
-/// The names that a home can have. Where both exist, the first counts.
-pub const HOMES: [&str; 2] = [SDD, ASSIZE];
 
 pub(super) const REVIEWS: &str = "project/reviews";
 
@@ -34,8 +32,26 @@ pub struct Home {
 }
 
 impl Home {
+    /// The home that takes the records: `.sdd` where there is one, unless it holds only stray files
+    /// beside an `.assize`.
     pub fn of(root: &Path) -> Self {
-        Self { root: root.to_owned(), name: if root.join(SDD).is_dir() { SDD } else { ASSIZE } }
+        let [sdd, assize] = Self::both(root);
+        let has = |home: &Self, dir: &str| root.join(home.name).join(dir).is_dir();
+        let is_used = ["settings", "session", REVIEWS].iter().any(|dir| has(&sdd, dir));
+        if is_used || (has(&sdd, "") && !has(&assize, "")) { sdd } else { assize }
+    }
+
+    /// The homes that a repository can have. The policy may lie in either.
+    pub fn both(root: &Path) -> [Self; 2] {
+        [SDD, ASSIZE].map(|name| Self { root: root.to_owned(), name })
+    }
+
+    /// The files in a directory of the home and below it, relative to the home.
+    pub fn files_below(&self, relative: &str) -> Vec<String> {
+        let paths =
+            self.names_in(relative).unwrap_or_default().into_iter().map(|name| format!("{relative}/{name}"));
+        let is_dir = |path: &str| self.path(path).is_ok_and(|path| path.is_dir());
+        paths.flat_map(|path| if is_dir(&path) { self.files_below(&path) } else { vec![path] }).collect()
     }
 
     /// The path of a file or directory in the home, which need not exist.
@@ -99,7 +115,7 @@ impl Home {
     }
 
     /// A path in the home as messages name it: relative to the repository.
-    pub(super) fn shown(&self, relative: &str) -> String {
+    pub fn shown(&self, relative: &str) -> String {
         format!("{}/{relative}", self.name)
     }
 

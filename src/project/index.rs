@@ -132,7 +132,7 @@ impl Scope {
         Index::read(&file)
     }
 
-    fn index_file(&self) -> String {
+    pub fn index_file(&self) -> String {
         format!("{}/verdicts.yaml", self.base)
     }
 }

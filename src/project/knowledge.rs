@@ -33,20 +33,56 @@ pub enum Load {
     Explicit,
 }
 
+/// What could be read of a file of entries.
+pub struct Entries<T> {
+    pub read: Vec<T>,
+    /// For each entry that could not, its file, its line and the cause.
+    pub problems: Vec<String>,
+}
+
+impl<T> FromIterator<Result<T>> for Entries<T> {
+    fn from_iter<I: IntoIterator<Item = Result<T>>>(entries: I) -> Self {
+        let mut all = Self { read: Vec::new(), problems: Vec::new() };
+        for entry in entries {
+            match entry {
+                Ok(entry) => all.read.push(entry),
+                Err(problem) => all.problems.push(format!("{problem:#}")),
+            }
+        }
+        all
+    }
+}
+
 /// The decisions in force: those that are `active` or state no status.
-pub fn parse_decisions(name: &str, text: &str) -> Result<Vec<Entry>> {
+pub fn parse_decisions(name: &str, text: &str) -> Result<Entries<Entry>> {
     let file = Document::parse(name, text)?;
-    let active = |node: &&Node| node.field("status").is_none() || node.says("status", "active");
-    let entry = |node: &Node| {
-        let id = node.field("id").ok_or_else(|| file.refusal(node, "this decision has no `id`"))?;
-        Ok(Entry { id: id.to_owned(), summary: field(node, "summary"), detail: field(node, "detail") })
-    };
-    file.entries("entries")?.iter().filter(active).map(entry).collect()
+    let entries = file.entries("entries")?.iter().flat_map(Node::entries_run_together);
+    Ok(entries.filter_map(|node| decision(&file, &node).transpose()).collect())
+}
+
+fn decision(file: &Document, node: &Node) -> Result<Option<Entry>> {
+    file.require_distinct_keys(node)?;
+    let id = node.field("id").ok_or_else(|| file.refusal(node, "this decision has no `id`"))?;
+    let status = field(node, "status").to_lowercase();
+    if !matches!(status.as_str(), "" | "active") {
+        // Any other word retires a decision, unless it is a slip of the finger.
+        if strsim::damerau_levenshtein(&status, "active") == 1 {
+            return Err(file.refusal(node, format!("the status of {id} is `{status}`; write `active`")));
+        }
+        return Ok(None);
+    }
+    let (summary, detail) = (field(node, "summary"), field(node, "detail"));
+    if summary.is_empty() && detail.is_empty() {
+        return Err(file.refusal(node, format!("{id} has no `summary`")));
+    }
+    Ok(Some(Entry { id: id.to_owned(), summary, detail }))
 }
 
 pub fn parse_references(name: &str, text: &str) -> Result<Vec<Reference>> {
     let file = Document::parse(name, text)?;
-    let reference = |node: &Node| {
+    let reference = |node: Node| {
+        let node = &node;
+        file.require_distinct_keys(node)?;
         let path = node.field("path").ok_or_else(|| file.refusal(node, "this reference has no `path`"))?;
         let load = match field(node, "load").to_lowercase().replace('-', "_").as_str() {
             "always" => Load::Always,
@@ -59,7 +95,7 @@ pub fn parse_references(name: &str, text: &str) -> Result<Vec<Reference>> {
         let keywords = keywords.map(|keyword| keyword.trim().to_owned()).collect();
         Ok(Reference { path: path.to_owned(), summary: field(node, "summary"), load, keywords })
     };
-    file.entries("entries")?.iter().map(reference).collect()
+    file.entries("entries")?.iter().flat_map(Node::entries_run_together).map(reference).collect()
 }
 
 /// The references that bear on a change, in the order of the index.
@@ -85,5 +121,16 @@ fn has_word(text: &str, word: &str) -> bool {
 }
 
 fn field(node: &Node, key: &str) -> String {
-    node.field(key).unwrap_or_default().trim().to_owned()
+    node.get(key).map(as_text).unwrap_or_default().trim().to_owned()
+}
+
+/// A value as its writer would read it out: a list or a map has a line for each item.
+fn as_text(node: &Node) -> String {
+    // Aliases of aliases would spell out to far more than the file holds.
+    let as_text = |inner: &Node| {
+        if inner.is_alias() { inner.text().unwrap_or_default().into() } else { as_text(inner) }
+    };
+    let items = node.items().iter().map(|item| format!("- {}", as_text(item)));
+    let pairs = node.pairs().iter().map(|(key, value)| format!("{}: {}", as_text(key), as_text(value)));
+    node.text().map(String::from).into_iter().chain(items).chain(pairs).collect::<Vec<_>>().join("\n")
 }

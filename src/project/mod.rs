@@ -21,7 +21,7 @@ mod tests;
 mod verdict;
 
 pub use dismissed::*;
-pub use home::{HOMES, Home};
+pub use home::Home;
 pub use index::*;
 pub use knowledge::*;
 pub use ledger::LedgerFile;

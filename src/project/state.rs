@@ -7,7 +7,7 @@ use super::Home;
 use super::document::Step::Key;
 use super::document::{Document, Node, Step};
 
-const STATE: &str = "session/state.yaml";
+pub const STATE: &str = "session/state.yaml";
 const ESCALATION: &str = "escalation";
 
 #[derive(Debug, Clone, PartialEq)]

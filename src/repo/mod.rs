@@ -9,6 +9,7 @@ mod artifacts;
 mod capture;
 mod change;
 mod checkout;
+mod committed;
 mod default_branch;
 mod fetch;
 mod git;
@@ -36,6 +37,7 @@ pub use change::{ChangedFile, line_ranges};
 #[cfg(test)]
 pub use change::{DiffLine, Hunk};
 pub use checkout::{Checkout, release_checkouts};
+pub use committed::{Commits, Stored};
 use git::Git;
 pub use history::{Range, Tip};
 pub use patch::patch_files;
@@ -73,11 +75,6 @@ impl Repo {
         }
         let top = found.stdout.strip_suffix(b"\n").unwrap_or_default();
         Ok(Self { root: Path::new(OsStr::from_bytes(top)).canonicalize()? })
-    }
-
-    /// A regular file as `commit` has it.
-    pub fn read_at(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>> {
-        objects::Objects::open(self.git())?.file(&format!("{commit}^{{tree}}"), path)
     }
 
     fn git(&self) -> Git {

@@ -4,6 +4,7 @@ mod audit;
 mod daemon;
 mod engines;
 mod ledgers;
+mod own_policy;
 mod runs;
 mod trust;
 mod uploads;
@@ -17,13 +18,16 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
 pub use audit::AuditEntry;
+pub use own_policy::{Edit, KeptDismissal};
 pub use runs::{Envelope, RunFilter, RunRecord};
+pub use trust::Trusted;
 pub use uploads::{Digest, Seal};
 
 use crate::base::{disk, locked, refuse, sha256};
 
 /// A released migration never changes. The schema version is the number applied.
-const MIGRATIONS: &[&str] = &[include_str!("../../state/migrations/001.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../../state/migrations/001.sql"), include_str!("../../state/migrations/002.sql")];
 
 /// How long a write waits for another process's lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);

@@ -1,6 +1,6 @@
 # This repository's settings for assize. They are laid over the built-in ones and your own.
-# `assize doctor` shows which levels work. Keys that run a program or name a server count only
-# after `assize trust`.
+# Engines and levels belong in your own file, which `assize init` names. A key here that runs a
+# program or names a server counts only after `assize trust`.
 
 roles:
   review:
@@ -10,8 +10,3 @@ roles:
     # exclude: ["fixtures/**"]
     # A command that must pass before a fix is applied.
     # verify: ["make", "test"]
-
-# `levels` replaces the built-in chain whole. An agent moves up a level when its own fails.
-# levels:
-#   L1: {engine: claude, model: sonnet}
-#   L2: {engine: claude, model: opus}

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::base::blocking;
 use crate::base::secrets::Secrets;
 use crate::config::{Notify, Settings, Storage};
-use crate::dispatch::{Dispatcher, RunOptions, Setup};
+use crate::dispatch::{Dispatcher, Request, Setup};
 use crate::repo::Repo;
 use crate::store::RunRecord;
 
@@ -30,19 +30,20 @@ impl Outlets {
 }
 
 impl Dispatcher {
-    /// The outlets of a run, from its settings as they are now. Its request keeps them under `options`.
+    /// The outlets of a run, from its settings as they are now.
     ///
     /// A run may have failed because of its repository or a settings file, so the layers that can be read count.
     pub fn outlets(&self, record: &RunRecord) -> Outlets {
-        let options = RunOptions::deserialize(&record.request["options"]).unwrap_or_default();
+        // That of a critique or a gate review has its options in the same place, and no base.
+        let request = Request::deserialize(&record.request).unwrap_or_default();
         blocking(|| {
-            let setup =
-                Repo::discover(&record.report.repo).and_then(|repo| Setup::load(&self.store, repo, &options));
+            let setup = Repo::discover(&record.report.repo)
+                .and_then(|repo| Setup::around_review(&self.store, repo, &request));
             setup
                 .map(|setup| Outlets { secrets: setup.secrets, ..Outlets::of(&setup.settings) })
                 .unwrap_or_else(|_| {
-                    let settings = Settings::load(None, options.config.as_deref())
-                        .or_else(|_| Settings::load(None, None));
+                    let settings =
+                        Settings::load(request.options.config.as_deref()).or_else(|_| Settings::load(None));
                     match settings {
                         Ok(settings) => Outlets { is_guess: true, ..Outlets::of(&settings) },
                         Err(_) => Outlets {

@@ -224,6 +224,7 @@ impl<'a> Sitting<'a> {
         self.run.close().await?;
         let (Self { dispatcher, bench, run, .. }, mut record) = (&self, self.record.clone());
         let report = &mut record.report;
+        report.warnings.extend(bench.setup.policy.notice());
         blocking(|| run.wrap_up(&bench.setup, report));
         let (status, verdict, message) = match conclusion {
             Conclusion::Reached { verdict, line, result } => {

@@ -1,6 +1,7 @@
 //! A pipeline file with its repository, and a pinned view of one unit's work.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -10,12 +11,13 @@ use crate::base::secrets::Secrets;
 use crate::base::{disk, fingerprint, refuse};
 use crate::brief::StageBrief;
 use crate::config::{MAX_CONFIG_BYTES, Pipeline, Unit};
-use crate::dispatch::trust::{PIPELINE, check_files};
+use crate::dispatch::trust::check_files;
 use crate::dispatch::{Call, RunOptions, Setup, SnapshotCode};
 use crate::findings::Code;
 use crate::pipeline::critique::Finding;
 use crate::pipeline::critique::schema::{self, Schema};
 use crate::pipeline::{Role, words};
+use crate::policy::PIPELINE;
 use crate::project::LedgerFile;
 use crate::repo::{Listed, Range, Repo, Snapshot};
 use crate::store::Store;
@@ -59,20 +61,27 @@ pub struct Work<'a> {
 }
 
 impl Workbench {
-    pub fn load(store: &Store, request: &StageRequest, role_name: &'static str) -> Result<Self> {
-        let setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?;
+    pub fn load(store: &Arc<Store>, request: &StageRequest, role_name: &'static str) -> Result<Self> {
+        let mut setup = Setup::load(store, Repo::discover(&request.repo)?, &request.options)?;
         let (shown, text) = match &request.pipeline {
             Some(path) if path.is_dir() => refuse!("the pipeline file {} is a directory", path.display()),
-            Some(path) => (path.display().to_string(), disk::read_text(path, MAX_CONFIG_BYTES)?),
+            Some(path) => {
+                let text = disk::read_text(path, MAX_CONFIG_BYTES)?;
+                let text = text.map(|text| setup.policy.named_file("--pipeline", path, &text));
+                (path.display().to_string(), text.transpose()?)
+            }
             None => (setup.policy.name(PIPELINE), setup.policy.read(PIPELINE)?),
         };
         let Some(text) = text else {
+            setup.policy.require_accepted(PIPELINE)?;
             refuse!("the pipeline file {shown} does not exist; write it, or name another with --pipeline");
         };
         let stem = words(&Path::new(&shown).file_stem().unwrap_or_default().to_string_lossy());
+        let pipeline = Pipeline::read(&shown, &text)?;
+        setup.policy.leave_to_the_work(pipeline.stages.iter().flat_map(Unit::products).cloned().collect());
         Ok(Self {
             role: setup.settings.role(role_name)?,
-            pipeline: Pipeline::read(&shown, &text)?,
+            pipeline,
             name: if stem.is_empty() { "pipeline".into() } else { stem.replace(' ', "-") },
             own_text: request.pipeline.is_none().then_some(text),
             role_name,
@@ -142,6 +151,8 @@ impl Workbench {
         let mut found: Vec<_> = work.absent.iter().map(|pattern| schema::missing(pattern)).collect();
         let Some(path) = &work.unit.schema else { return Ok(found) };
         let (policy, snapshot) = (self.setup.policy.clone(), work.snapshot().clone());
+        // The loader below would take a refusal for a missing file.
+        policy.read_guideline(&snapshot, path)?;
         let schema =
             match Schema::load(path, move |path| policy.read_guideline(&snapshot, path).ok().flatten()) {
                 Ok(schema) => schema,

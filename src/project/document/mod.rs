@@ -103,6 +103,19 @@ impl Document {
         Refusal(format!("{}: line {line}: {problem}", self.name)).into()
     }
 
+    /// Refuses a map that has a key twice, as one of the two values would be dropped.
+    pub fn require_distinct_keys(&self, map: &Node) -> Result<()> {
+        let mut seen = std::collections::HashSet::new();
+        let mut names = map.pairs().iter().filter_map(|(name, _)| Some((name, name.text()?)));
+        match names.find(|(_, text)| !seen.insert(text.to_lowercase())) {
+            Some((name, text)) => {
+                Err(self
+                    .refusal(name, format!("`{text}` is there twice in one entry; a dash may be missing")))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn at(&self, path: &[Step]) -> Option<&Node> {
         path.iter().try_fold(&self.root, |node, step| match step {
             Step::Key(key) => node.get(key),
@@ -133,7 +146,7 @@ impl Document {
             return Err(self.refusal(map, "expected keys and values"));
         }
         let (new, pairs) = (Node::from(&value), map.pairs());
-        let index = pairs.iter().rposition(|(name, _)| name.text() == Some(key));
+        let index = map.position(key);
         let splice = match index {
             Some(index) if pairs[index].1 == new => return Ok(()),
             Some(index) => self.source().replace(map, index, &value),
@@ -166,7 +179,7 @@ impl Document {
     pub fn remove(&mut self, parent: &[Step], child: Step) -> Result<()> {
         let Some(node) = self.at(parent) else { return Ok(()) };
         let index = match child {
-            Step::Key(key) => node.pairs().iter().rposition(|(name, _)| name.text() == Some(key)),
+            Step::Key(key) => node.position(key),
             Step::Item(index) => (index < node.items().len()).then_some(index),
         };
         let Some(index) = index else { return Ok(()) };
@@ -231,11 +244,13 @@ impl Document {
 }
 
 fn child_mut<'a>(node: &'a mut Node, step: &Step) -> Option<&'a mut Node> {
+    let index = match step {
+        Step::Key(key) => node.position(key)?,
+        Step::Item(index) => *index,
+    };
     match (&mut node.kind, step) {
-        (Kind::Map(pairs), Step::Key(key)) => {
-            pairs.iter_mut().rfind(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
-        }
-        (Kind::List(items), Step::Item(index)) => items.get_mut(*index),
+        (Kind::Map(pairs), Step::Key(_)) => pairs.get_mut(index).map(|(_, value)| value),
+        (Kind::List(items), Step::Item(_)) => items.get_mut(index),
         _ => None,
     }
 }

@@ -51,9 +51,35 @@ impl Node {
         }
     }
 
-    /// The value of a key. Of two equal keys the later counts, as in PyYAML.
+    /// The value of a key, in any letter case.
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.pairs().iter().rfind(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
+        self.position(key).map(|index| &self.pairs()[index].1)
+    }
+
+    /// Where a key stands among the pairs. Of two equal keys the later counts, as in PyYAML.
+    pub fn position(&self, key: &str) -> Option<usize> {
+        let last = |is_it: &dyn Fn(&str) -> bool| {
+            self.pairs().iter().rposition(|(name, _)| name.text().is_some_and(is_it))
+        };
+        last(&|name| name == key).or_else(|| last(&|name| name.eq_ignore_ascii_case(key)))
+    }
+
+    /// This entry or, where its first key comes again because a dash was lost, the entries that it was meant to be.
+    pub fn entries_run_together(&self) -> Vec<Node> {
+        let Some(first) = self.pairs().first().and_then(|(name, _)| name.text()) else {
+            return vec![self.clone()];
+        };
+        let opens = |name: &Node| name.text().is_some_and(|name| name.eq_ignore_ascii_case(first));
+        let entry = |pairs: &[(Node, Node)]| Node {
+            kind: Kind::Map(pairs.to_vec()),
+            span: pairs[0].0.span.start..self.span.end,
+            delimited: self.delimited,
+        };
+        self.pairs().chunk_by(|_, (next, _)| !opens(next)).map(entry).collect()
+    }
+
+    pub fn is_alias(&self) -> bool {
+        matches!(self.kind, Kind::Alias(_))
     }
 
     pub fn text(&self) -> Option<&str> {

@@ -51,7 +51,7 @@ fn each_reader_finds_what_is_there() {
         assert_eq!(index.pending().iter().filter(|item| !item.summary.is_empty()).count(), 9);
         let grid = place.home.grid().unwrap().unwrap();
         assert_eq!((grid.sid.as_str(), grid.slots.iter().filter(|slot| slot.idle).count()), ("123044", 12));
-        assert_eq!(parse_decisions("f", &place.text("session/decisions.yaml")).unwrap().len(), 58);
+        assert_eq!(parse_decisions("f", &place.text("session/decisions.yaml")).unwrap().read.len(), 58);
         let references = parse_references("f", &place.text("lib/references/index.yaml")).unwrap();
         assert_eq!((references.len(), choose_references(&references, "SKILL.md").len()), (11, 3));
     }

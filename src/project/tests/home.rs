@@ -96,5 +96,5 @@ fn writers_at_the_same_time_lose_nothing() {
             threads.spawn(move || home.add_dismissal(&dismissal(&format!("X{n}"))).unwrap());
         }
     });
-    assert_eq!(parse_dismissals("f", &place.text(DISMISSED)).unwrap().len(), 8);
+    assert_eq!(parse_dismissals("f", &place.text(DISMISSED)).unwrap().read.len(), 8);
 }

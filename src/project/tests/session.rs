@@ -85,7 +85,7 @@ fn dismissals_are_added_replaced_and_removed() {
     for entry in [&dismissal("X2"), &dismissal("X1"), &dismissal("X1"), &deferred] {
         place.home.add_dismissal(entry).unwrap();
     }
-    let read = || parse_dismissals("f", &place.text(DISMISSED)).unwrap();
+    let read = || parse_dismissals("f", &place.text(DISMISSED)).unwrap().read;
     assert_eq!(read(), [dismissal("X1"), deferred]);
     assert_eq!(place.home.remove_dismissals(|_| true).unwrap().len(), 2);
     assert_eq!(read(), []);
@@ -105,20 +105,22 @@ fn the_dismissals_of_two_branches_merge() {
         place.git("commit -qam decide");
     }
     place.git("merge -q other -m merge");
-    assert_eq!(parse_dismissals("f", &place.text(DISMISSED)).unwrap(), ["X0", "X2", "X1"].map(dismissal));
+    assert_eq!(
+        parse_dismissals("f", &place.text(DISMISSED)).unwrap().read,
+        ["X0", "X2", "X1"].map(dismissal)
+    );
 }
 
 #[test]
 fn a_bad_dismissal_is_named_by_its_line() {
-    let error = parse_dismissals("f.yaml", "entries:\n\n  - id: X1\n").unwrap_err();
-    assert_eq!(error.to_string(), "f.yaml: line 3: missing field `decision`");
+    let entries = parse_dismissals("f.yaml", "entries:\n\n  - id: X1\n").unwrap();
+    assert_eq!(entries.problems, ["f.yaml: line 3: missing field `decision`"]);
 }
 
 #[test]
 fn only_decisions_in_force_are_read() {
-    let text =
-        "entries:\n- {id: D1, status: Active, summary: 1.10}\n- {id: D2, status: superseded}\n- id: D3\n";
-    let decisions = parse_decisions("f", text).unwrap();
+    let text = "entries:\n- {id: D1, status: Active, summary: 1.10}\n- {id: D2, status: superseded}\n- {id: D3, detail: Why}\n";
+    let decisions = parse_decisions("f", text).unwrap().read;
     assert_eq!(
         decisions.iter().map(|d| [&d.id, &d.summary]).collect::<Vec<_>>(),
         [["D1", "1.10"], ["D3", ""]]

@@ -118,7 +118,7 @@ fn a_partial_clone_fetches_nothing_and_says_what_it_lacks() {
     origin.git("config uploadpack.allowFilter true");
     let f = origin.cloned(&["--filter=blob:none"]);
     let snapshot = f.over(Range::LastCommits(1)).unwrap();
-    assert!(f.repo.read_at(snapshot.base.as_ref().unwrap(), "a").is_err());
+    assert!(crate::repo::Commits::of(&f.repo).at(snapshot.base.as_ref().unwrap(), "a").is_err());
     assert!(snapshot.change(&Selection::default()).unwrap_err().to_string().contains("partial clone"));
     f.git("diff HEAD~1");
     assert_eq!(summary(&snapshot), ["modified a +1 -1"]);

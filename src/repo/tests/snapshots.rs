@@ -116,7 +116,7 @@ fn a_sha256_repository_works_throughout() {
     let commit = f.commit(&[("src/a", "1\n")]);
     f.write("src/a", "2\n");
     assert_eq!(f.change(), ["modified src/a +1 -1"]);
-    assert_eq!(f.repo.read_at(&commit, "src/a").unwrap().unwrap(), b"1\n");
+    assert_eq!(crate::repo::Commits::of(&f.repo).through_links(&commit, "src/a").unwrap().unwrap(), b"1\n");
     let checkout = f.snapshot().checkout("x").unwrap();
     write(&checkout.dir.join("src/a"), b"\0\xff");
     f.repo.apply(&f.store, &checkout.patch().unwrap()).unwrap().unwrap();

@@ -1,0 +1,275 @@
+//! The decisions in force, entry by entry, and the journal's copy of those that git may overwrite.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+use serde_json::json;
+
+use super::files::decode;
+use super::versions::{InForce, Versions};
+use super::{Policy, Source};
+use crate::base::{locked, refuse, sha256};
+use crate::findings::{Dismissal, Memory, Pending};
+use crate::project::{self, DISMISSED, Entries, Entry, Home, Index, Scope};
+use crate::repo::Stored;
+use crate::store::{Edit, KeptDismissal, Store};
+
+const DECISIONS: &str = "session/decisions.yaml";
+
+/// A file of entries that each have an id.
+struct Kind<T> {
+    relative: &'static str,
+    parse: fn(&str, &str) -> Result<Entries<T>>,
+    id: fn(&T) -> &str,
+    /// Each entry excuses a finding, so removing one only makes a review stricter, and counts at once.
+    only_excuses: bool,
+}
+
+/// One home's file.
+struct Found<T> {
+    in_force: Vec<T>,
+    /// The ids that the work tree's file has, if it exists and all of it could be read.
+    written: Option<HashSet<String>>,
+    exists: bool,
+    is_tracked: bool,
+}
+
+impl Policy {
+    /// The entries of `decisions.yaml`. One that cannot be read is named in `warnings`, and costs no review.
+    pub fn decisions(&self, warnings: &mut Vec<String>) -> Result<Vec<Entry>> {
+        let kind = Kind::<Entry> {
+            relative: DECISIONS,
+            parse: project::parse_decisions,
+            id: |entry| &entry.id,
+            only_excuses: false,
+        };
+        Ok(self.entries(&kind, warnings)?.into_iter().flat_map(|found| found.in_force).collect())
+    }
+
+    /// The rejections and deferrals, with `warnings` as for [`Policy::decisions`].
+    pub fn dismissals(&self, warnings: &mut Vec<String>) -> Result<Vec<Dismissal>> {
+        let kind = Kind::<Dismissal> {
+            relative: DISMISSED,
+            parse: project::parse_dismissals,
+            id: |entry| &entry.id,
+            only_excuses: true,
+        };
+        let files = self.entries(&kind, warnings)?;
+        let lost = if self.is_from_commit() { Vec::new() } else { self.follow_copies(&files)? };
+        Ok(files.into_iter().flat_map(|found| found.in_force).chain(lost).collect())
+    }
+
+    /// The deferred items of a scope's index. If the change has touched the index, only those count whose
+    /// deferral is in force.
+    pub fn tracked_items(&self, scope: &Scope, index: &Index, memory: &Memory) -> Result<Vec<Pending>> {
+        let mut items = index.pending();
+        if !items.is_empty() && self.is_brought(&scope.index_file())? {
+            let sources: HashSet<_> = memory.dismissals.iter().map(|dismissal| &dismissal.source).collect();
+            items.retain(|item| {
+                sources.contains(&Dismissal::source_of(&memory.review_type, item.batch, &item.id))
+            });
+        }
+        Ok(items)
+    }
+
+    /// Brings the journal's copies up to date, and returns the decisions that only the journal still has.
+    ///
+    /// A line that is gone from a file which git does not track was withdrawn by its user. If the file is
+    /// gone, or git now tracks it, then git took the line.
+    fn follow_copies(&self, files: &[Found<Dismissal>]) -> Result<Vec<Dismissal>> {
+        let copies = self.store.kept_dismissals(&self.repo.root)?;
+        let known: HashMap<_, _> = copies.iter().map(|copy| (&copy.entry.id, copy)).collect();
+        let untracked = files.iter().filter(|file| !file.is_tracked).flat_map(|file| {
+            file.in_force
+                .iter()
+                .filter(|entry| file.written.as_ref().is_some_and(|ids| ids.contains(&entry.id)))
+        });
+        let mut keep: Vec<_> = (untracked
+            .map(|entry| KeptDismissal { entry: entry.clone(), is_lost: false }))
+        .filter(|copy| known.get(&copy.entry.id) != Some(&copy))
+        .collect();
+        let (mut forget, mut lost) = (Vec::new(), Vec::new());
+        let is_users = |file: &&Found<_>| file.exists && !file.is_tracked;
+        let was_edited = files.iter().filter(is_users).any(|file| file.written.is_some());
+        let is_damaged = files.iter().any(|file| file.exists && file.written.is_none());
+        let standing: HashMap<_, _> = (files.iter())
+            .flat_map(|file| file.in_force.iter().map(|entry| (&entry.id, file.is_tracked)))
+            .collect();
+        for KeptDismissal { entry, is_lost } in &copies {
+            match standing.get(&entry.id) {
+                Some(false) => {}
+                Some(true) => forget.push(entry.id.as_str()),
+                None if was_edited && !is_lost => forget.push(&entry.id),
+                None => {
+                    keep.extend(
+                        (!is_lost && !is_damaged)
+                            .then(|| KeptDismissal { entry: entry.clone(), is_lost: true }),
+                    );
+                    lost.push(entry.clone());
+                }
+            }
+        }
+        self.store.keep_dismissals(&self.repo.root, &keep, &forget)?;
+        Ok(lost)
+    }
+
+    fn entries<T: Clone + Serialize>(
+        &self,
+        kind: &Kind<T>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Found<T>>> {
+        let found =
+            Home::both(&self.repo.root).iter().map(|home| self.entries_in(home, kind, warnings)).collect();
+        self.save().and(found)
+    }
+
+    fn entries_in<T: Clone + Serialize>(
+        &self,
+        home: &Home,
+        kind: &Kind<T>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Found<T>> {
+        let path = home.shown(kind.relative);
+        let at = |commit: &str| match locked(&self.commits).at(commit, &path)? {
+            Stored::File(bytes) => anyhow::Ok(Some(decode(&bytes))),
+            _ => Ok(None),
+        };
+        let text = match &self.source {
+            Source::Commit(commit) => at(commit),
+            _ => home.read(kind.relative),
+        };
+        let exists = !matches!(text, Ok(None));
+        let mut problems = Vec::new();
+        let text = text.unwrap_or_else(|error| {
+            problems.push(format!("{error:#}"));
+            None
+        });
+        let texts = match &self.source {
+            Source::Base(change) => Some(self.texts(change, &path, text.clone())?.versions),
+            _ => None,
+        };
+        let text = texts.as_ref().map_or(&text, |texts| &texts.work);
+        let read = |text: &Option<String>| match text.as_ref().map(|text| (kind.parse)(&path, text)) {
+            Some(Ok(entries)) => (entries.read, entries.problems),
+            Some(Err(error)) => (Vec::new(), vec![format!("{error:#}")]),
+            None => Default::default(),
+        };
+        let (work, unread) = read(text);
+        problems.extend(unread);
+        let written = (exists && problems.is_empty())
+            .then(|| work.iter().map(|entry| (kind.id)(entry).to_owned()).collect());
+        warnings.extend(problems.into_iter().map(|problem| format!("{problem}; the review went without it")));
+        let Some(texts) = &texts else {
+            let head = self.repo.checked_out()?.filter(|_| exists);
+            let is_tracked = head.map(|head| at(&head)).transpose()?.flatten().is_some();
+            return Ok(Found { in_force: work, written, exists, is_tracked });
+        };
+        let versions = texts.map(|other| {
+            let mut by_id = IndexMap::<String, Vec<T>>::new();
+            for entry in if other == text { work.clone() } else { read(other).0 } {
+                by_id.entry((kind.id)(&entry).to_owned()).or_default().push(entry);
+            }
+            by_id
+        });
+        let in_force = self.choose_entries(&path, kind, &versions);
+        Ok(Found { in_force, written, exists, is_tracked: texts.head.is_some() })
+    }
+
+    fn choose_entries<T: Clone + Serialize>(
+        &self,
+        path: &str,
+        kind: &Kind<T>,
+        versions: &Versions<IndexMap<String, Vec<T>>>,
+    ) -> Vec<T> {
+        let Versions { work, fork, base, reviewed, .. } = versions;
+        let ids: IndexSet<_> = work.keys().chain(base.keys()).chain(reviewed.keys()).collect();
+        let mut in_force = Vec::new();
+        for id in ids {
+            if kind.only_excuses && fork.contains_key(id) && !work.contains_key(id) {
+                continue;
+            }
+            let hashes =
+                versions.map(|entries| entries.get(id).map(|same| hash_of(same)).unwrap_or_default());
+            let chosen = match self.choose(path, &entry_name(path, id), &hashes) {
+                InForce::Work | InForce::Uncommitted => work,
+                InForce::Base | InForce::Entangled => base,
+            };
+            in_force.extend(chosen.get(id).into_iter().flatten().cloned());
+        }
+        in_force
+    }
+}
+
+fn entry_name(path: &str, id: &str) -> String {
+    format!("{path}#{id}")
+}
+
+fn hash_of(entries: &[impl Serialize]) -> String {
+    sha256(json!(entries).to_string())
+}
+
+/// Where `decide` writes: `dismissed.yaml`, and what the journal knows of it.
+pub struct Dismissals<'a> {
+    pub store: &'a Store,
+    pub home: &'a Home,
+}
+
+impl Dismissals<'_> {
+    /// Records a decision as the user's own, which holds whatever git later does to the file.
+    pub fn add(&self, entry: &Dismissal) -> Result<()> {
+        let Self { store, home } = self;
+        let name = entry_name(&home.shown(DISMISSED), &entry.id);
+        store.add_own_edits(
+            &home.root,
+            &[Edit { name, before: Some(String::new()), after: hash_of(&[entry]) }],
+        )?;
+        home.add_dismissal(entry)?;
+        let repo = crate::repo::Repo { root: home.root.clone() };
+        let head = repo.checked_out()?;
+        let is_tracked = !repo.tracked_below(&Vec::from_iter(&head), &home.shown(DISMISSED))?.is_empty();
+        let copy = (!is_tracked).then(|| KeptDismissal { entry: entry.clone(), is_lost: false });
+        store.keep_dismissals(&home.root, copy.as_slice(), &[])
+    }
+
+    /// Removes the decisions that match, and returns them.
+    pub fn remove(&self, matches: impl Fn(&Dismissal) -> bool) -> Result<Vec<Dismissal>> {
+        let mut removed = Vec::new();
+        for home in self.homes_with_the_file()? {
+            removed.extend(home.remove_dismissals(&matches)?);
+        }
+        let copies = self.store.kept_dismissals(&self.home.root)?.into_iter().map(|copy| copy.entry);
+        let copies: Vec<_> = copies.filter(matches).collect();
+        self.store.keep_dismissals(
+            &self.home.root,
+            &[],
+            &Vec::from_iter(copies.iter().map(|copy| &*copy.id)),
+        )?;
+        let mut seen = HashSet::new();
+        Ok(removed.into_iter().chain(copies).filter(|entry| seen.insert(entry.id.clone())).collect())
+    }
+
+    /// Removes the decisions with these ids, all or none.
+    pub fn withdraw(&self, ids: &[String]) -> Result<Vec<Dismissal>> {
+        let mut all: Vec<_> =
+            self.store.kept_dismissals(&self.home.root)?.into_iter().map(|copy| copy.entry).collect();
+        for home in self.homes_with_the_file()? {
+            let text = home.read(DISMISSED)?.unwrap_or_default();
+            all.extend(project::parse_dismissals(&home.shown(DISMISSED), &text)?.read);
+        }
+        let is_named = |entry: &Dismissal, id: &String| entry.id.eq_ignore_ascii_case(id);
+        if let Some(unknown) = ids.iter().find(|id| !all.iter().any(|entry| is_named(entry, id))) {
+            refuse!("{} has no entry {unknown}", self.home.shown(DISMISSED));
+        }
+        self.remove(|entry| ids.iter().any(|id| is_named(entry, id)))
+    }
+
+    fn homes_with_the_file(&self) -> Result<Vec<Home>> {
+        let mut homes = Vec::new();
+        for home in Home::both(&self.home.root) {
+            homes.extend(home.path(DISMISSED)?.exists().then_some(home));
+        }
+        Ok(homes)
+    }
+}

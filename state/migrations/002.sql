@@ -1,0 +1,24 @@
+-- The steps between versions of a repository's policy that the user made or accepted on this machine.
+-- `before` is NULL for what `assize trust` accepted.
+CREATE TABLE own_edits (
+    repo TEXT NOT NULL,
+    name TEXT NOT NULL,
+    before TEXT,
+    after TEXT NOT NULL,
+    UNIQUE (repo, name, before, after)
+);
+INSERT INTO own_edits
+    SELECT repo, home || path, NULL, sha256 FROM trust, (SELECT '.sdd/' AS home UNION SELECT '.assize/')
+    WHERE path IN ('settings/engines.yaml', 'settings/pipeline.yaml');
+
+-- Whether the code would go to other engines without this trust. NULL where that is not known.
+ALTER TABLE trust ADD COLUMN directs_code INTEGER;
+
+-- JSON: copies of the decisions in a dismissed.yaml that git does not track, and so may overwrite.
+CREATE TABLE kept_dismissals (
+    repo TEXT NOT NULL,
+    id TEXT NOT NULL,
+    entry TEXT NOT NULL,
+    lost INTEGER NOT NULL,
+    PRIMARY KEY (repo, id)
+);
