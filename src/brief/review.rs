@@ -20,6 +20,11 @@ const INSPECTOR_ANSWER: &str = include_str!("../../prompts/answers/inspector.md"
 const BRIEFER_ANSWER: &str = include_str!("../../prompts/answers/briefer.md");
 const AUDITOR_ANSWER: &str = include_str!("../../prompts/answers/auditor.md");
 
+const LAPSED: &str = "## Decisions that have lapsed\n\nThe code around these findings has changed since people \
+                      decided on them. The decisions cover nothing; check whether each reason is still true.";
+const CARRIED: &str =
+    "They need not lie in this change. Eliminate one only if the code no longer has its defect.";
+
 /// The most bytes of a briefer's text that reach an inspector.
 const LONGEST_BRIEFING: usize = 4_000;
 /// Guidelines and references are paid for by every agent, however large its context.
@@ -221,12 +226,20 @@ impl Brief {
         });
         let paths: Vec<_> =
             findings.iter().map(|finding| checker.path_of(&finding.finding.location)).collect();
-        let mut dismissals = memory.binding(checker);
+        let mut dismissals = memory.binding(&paths, checker);
         dismissals.sort_by_cached_key(|dismissal| !paths.contains(&checker.path_of(&dismissal.location)));
         let dismissals = dismissals.into_iter().map(|d| {
             line(json!({"id": d.id, "decision": d.decision, "severity": d.severity, "category": d.category,
                         "location": d.location, "summary": d.summary, "reason": d.reason}))
         });
+        let lapsed = findings.iter().filter_map(|it| {
+            let lapsed = memory.lapsed(&it.finding, &it.cited, checker)?;
+            Some(line(json!({"finding": it.name(), "decision": lapsed.decision, "reason": lapsed.reason})))
+        });
+        let lapsed = listing(LAPSED, lapsed, room);
+        let carried = (self.plan.carried.as_ref().map(|(batch, _)| format!("B{batch}")))
+            .filter(|batch| findings.iter().any(|it| it.source == *batch))
+            .map(|batch| format!("An earlier review confirmed the findings from {batch}. {CARRIED}"));
         let tracked = memory.pending.iter().rev().map(|item| {
             line(json!({"item": item.name(), "summary": item.summary, "covers_findings": memory.excuses(item, checker)}))
         });
@@ -235,6 +248,8 @@ impl Brief {
             &listing("## The project's recorded decisions", decisions, room),
             &listing("## Findings that people rejected or deferred\n\nEach covers the same problem at no higher severity.", dismissals, room),
             &listing("## Items that earlier reviews track", tracked, room),
+            &lapsed,
+            &carried.unwrap_or_default(),
             &listing("## Findings", findings.iter().map(Reported::line), usize::MAX),
             AUDITOR_ANSWER,
         ]);

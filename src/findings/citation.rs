@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use regex::Regex;
 
+use super::context::Layout;
 use super::{Citation, Cited, Excerpt};
 use crate::base::{fingerprint, text};
 
@@ -51,7 +52,7 @@ impl<'a> Checker<'a> {
 
     /// Checks a citation, and corrects `location` where the quote stands elsewhere.
     pub fn check(&mut self, location: &mut String, evidence: &str) -> Cited {
-        let unplaced = |citation| Cited { citation, code: None, anchor: None };
+        let unplaced = |citation| Cited { citation, code: None, anchor: None, context: None };
         let (named, lines) = parse_location(location);
         let path = self.real_path(&named);
         let sides: Vec<_> = [false, true].into_iter().filter_map(|base| self.file(&path, base)).collect();
@@ -101,6 +102,16 @@ impl<'a> Checker<'a> {
             let lines: Vec<_> = file.code_lines().map(|(_, line)| line).collect();
             lines.windows(usize::max(width, 1)).any(|window| anchor_of(window) == anchor)
         })
+    }
+
+    /// How many places of a file, or of its version in the base, have this context.
+    pub fn count_places(&mut self, path: &str, base: bool, context: &str) -> usize {
+        self.file(path, base).map_or(0, |file| file.layout().places(context).len())
+    }
+
+    pub fn has_context(&mut self, code: &Excerpt, context: &str) -> bool {
+        self.file(&code.path, code.deleted)
+            .is_some_and(|file| file.layout().has(code.line, code.end_line, context))
     }
 
     pub fn has_file(&mut self, path: &str) -> bool {
@@ -182,6 +193,7 @@ struct File {
     squashed: String,
     /// Where in `squashed` each line ends.
     ends: Vec<usize>,
+    layout: OnceLock<Layout>,
 }
 
 impl File {
@@ -192,7 +204,11 @@ impl File {
             squashed.extend(line.split_whitespace());
             ends.push(squashed.len());
         }
-        Self { path: path.to_owned(), base, lines, squashed, ends }
+        Self { path: path.to_owned(), base, lines, squashed, ends, layout: OnceLock::new() }
+    }
+
+    fn layout(&self) -> &Layout {
+        self.layout.get_or_init(|| Layout::new(&self.lines, self.base))
     }
 
     /// The lines of the occurrence nearest to `near`, of the first spelling that occurs.
@@ -238,7 +254,8 @@ impl File {
             text: shown.collect::<Vec<_>>().join("\n"),
             deleted: self.base,
         };
-        Cited { citation, code: Some(excerpt), anchor: self.anchor(&cited) }
+        let context = self.layout().context(*cited.start(), *cited.end());
+        Cited { citation, code: Some(excerpt), anchor: self.anchor(&cited), context }
     }
 
     fn relocate(&self, found: Lines, location: &mut String, code: &dyn Code) -> Cited {

@@ -53,6 +53,8 @@ pub struct Issue {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lowered: Option<Lowering>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lapsed_decision: Option<Lapsed>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_decision: Option<Decision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
@@ -67,6 +69,15 @@ pub struct Lowering {
     pub reason: String,
 }
 
+/// An earlier decision on an issue's line, which no longer holds because the code around that line has changed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lapsed {
+    /// The id of the entry in `dismissed.yaml`.
+    pub dismissal: String,
+    pub decision: Decision,
+    pub reason: String,
+}
+
 /// What code compares to tell that a finding is one that was decided before.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Mark {
@@ -74,13 +85,16 @@ pub struct Mark {
     pub category: String,
     pub location: String,
     pub anchor: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
 }
 
 impl Mark {
     pub fn of(finding: &Finding, cited: &Cited) -> Option<Self> {
         let (code, anchor) = cited.code.as_ref().zip(cited.anchor.clone())?;
         let location = format!("{}:{}", code.path, code.line);
-        Some(Self { severity: finding.severity, category: finding.category.clone(), location, anchor })
+        let (category, context) = (finding.category.clone(), cited.context.clone());
+        Some(Self { severity: finding.severity, category, location, anchor, context })
     }
 }
 
@@ -175,6 +189,9 @@ pub struct Dismissal {
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub anchor: Option<String>,
+    /// The code that the decision rests on. Without it, an entry covers its anchor in its own file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reported_as: Vec<Mark>,
     /// The batch and issue that it came from, such as `code B3/A2`.

@@ -105,4 +105,7 @@ pub struct Cited {
     /// A hash of the cited code that survives moving and re-indenting it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub anchor: Option<String>,
+    /// The same of the function that holds it, or else of the nearby lines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
 }

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::answer::Claim;
+use super::context::line_key;
 use super::{
-    Checker, Citation, Decision, Dismissal, Docket, Issue, Mark, Pending, Reported, Resolved, Severity,
-    Suppressed,
+    Checker, Citation, Cited, Decision, Dismissal, Docket, Finding, Issue, Lapsed, Mark, Pending, Reported,
+    Resolved, Severity, Suppressed,
 };
 use crate::base::{fingerprint, text};
 
@@ -49,6 +50,7 @@ impl Dismissal {
             summary: finding.summary.clone(),
             reason: reason.to_owned(),
             anchor: issue.cited.anchor.clone(),
+            context: issue.cited.context.clone(),
             reported_as: issue.reported_as.clone(),
             source,
             created_at,
@@ -80,24 +82,52 @@ impl Dismissal {
     }
 
     fn has_lapsed(&self, checker: &mut Checker) -> bool {
-        self.anchor.as_ref().is_some_and(|anchor| !checker.still_holds(&self.location, anchor))
+        let path = checker.path_of(&self.location);
+        match (&self.context, &self.anchor) {
+            (Some(context), _) => checker.count_places(&path, false, context) == 0,
+            (None, anchor) => {
+                anchor.as_ref().is_some_and(|anchor| !checker.still_holds(&self.location, anchor))
+            }
+        }
     }
 
     fn marks(&self) -> impl Iterator<Item = Mark> {
-        let Self { severity, category, location, .. } = self.clone();
-        let own = self.anchor.clone().map(|anchor| Mark { severity, category, location, anchor });
+        let Self { severity, category, location, context, .. } = self.clone();
+        let own = self.anchor.clone().map(|anchor| Mark { severity, category, location, anchor, context });
         own.into_iter().chain(self.reported_as.iter().cloned())
     }
 }
 
 impl Mark {
-    /// Whether it covers a finding that has the same anchor.
-    fn covers(&self, reported: &Reported, checker: &mut Checker) -> bool {
-        reported.finding.severity <= self.severity
-            && category_key(&reported.finding.category) == category_key(&self.category)
+    fn covers(&self, Reported { finding, cited, .. }: &Reported, checker: &mut Checker) -> bool {
+        let is_such = finding.severity <= self.severity
+            && category_key(&finding.category) == category_key(&self.category);
+        let Some(code) = cited.code.as_ref().filter(|_| is_such) else { return false };
+        let path = checker.path_of(&self.location);
+        let has_anchor = cited.anchor.as_ref() == Some(&self.anchor);
+        if path == code.path && has_anchor && (self.context.is_none() || self.context == cited.context) {
+            return true;
+        }
+        let Some(context) = &self.context else { return false };
+        checker.has_context(code, context)
+            // Only the anchor tells equal functions of one file apart.
+            && (has_anchor || checker.count_places(&code.path, code.deleted, context) == 1)
             // Equal code in another file is the same code only if it has left the first.
-            && (checker.path_of(&self.location) == checker.path_of(&reported.finding.location)
-                || !checker.still_holds(&self.location, &self.anchor))
+            && (path == code.path || checker.count_places(&path, code.deleted, context) == 0)
+    }
+
+    /// Whether a finding is on its line, and the code around that line has changed.
+    fn is_outdated_at(&self, finding: &Finding, cited: &Cited, checker: &mut Checker) -> bool {
+        let (Some(then), Some(now), Some(code)) = (&self.context, &cited.context, &cited.code) else {
+            return false;
+        };
+        if line_key(then) != line_key(now) || category_key(&finding.category) != category_key(&self.category)
+        {
+            return false;
+        }
+        let path = checker.path_of(&self.location);
+        (path == code.path || !checker.has_file(&path))
+            && checker.count_places(&code.path, code.deleted, then) == 0
     }
 }
 
@@ -110,16 +140,18 @@ impl Pending {
 impl Memory {
     /// Takes out the findings on the same code and category as a decision, at no higher severity.
     pub fn suppress(&self, findings: &mut Vec<Reported>, checker: &mut Checker) -> Vec<Suppressed> {
-        let mut by_anchor: HashMap<String, Vec<(Mark, &Dismissal)>> = HashMap::new();
+        let mut by_line: HashMap<String, Vec<(Mark, &Dismissal)>> = HashMap::new();
         for dismissal in self.dismissals.iter().filter(|dismissal| dismissal.silences()) {
             for mark in dismissal.marks() {
-                by_anchor.entry(mark.anchor.clone()).or_default().push((mark, dismissal));
+                let key = mark.context.as_deref().and_then(line_key).unwrap_or(&mark.anchor);
+                by_line.entry(key.to_owned()).or_default().push((mark, dismissal));
             }
         }
         let mut suppressed = Vec::new();
         findings.retain(|reported| {
-            let same_code = reported.cited.anchor.as_ref().and_then(|anchor| by_anchor.get(anchor));
-            let covering = same_code.into_iter().flatten().find(|(mark, _)| mark.covers(reported, checker));
+            let keys = reported.cited.context.as_deref().and_then(line_key).into_iter();
+            let same_line = keys.chain(reported.cited.anchor.as_deref()).filter_map(|key| by_line.get(key));
+            let covering = same_line.flatten().find(|(mark, _)| mark.covers(reported, checker));
             let dismissal = covering.map(|(_, dismissal)| dismissal);
             suppressed.extend(dismissal.map(|dismissal| Suppressed {
                 from: reported.name(),
@@ -135,9 +167,37 @@ impl Memory {
         suppressed
     }
 
-    /// The decisions that still bind: the auditor judges looser matches against these.
-    pub fn binding(&self, checker: &mut Checker) -> Vec<&Dismissal> {
-        self.dismissals.iter().filter(|d| d.silences() && !d.has_lapsed(checker)).collect()
+    /// The decisions that still bind, in their own file or in one of `paths`: the auditor judges looser matches
+    /// against these.
+    pub fn binding(&self, paths: &[String], checker: &mut Checker) -> Vec<&Dismissal> {
+        let paths = std::collections::BTreeSet::from_iter(paths);
+        let mut holds = |dismissal: &Dismissal| {
+            !dismissal.has_lapsed(checker)
+                || (dismissal.context.iter())
+                    .any(|context| paths.iter().any(|path| checker.count_places(path, false, context) > 0))
+        };
+        self.dismissals.iter().filter(|dismissal| dismissal.silences() && holds(dismissal)).collect()
+    }
+
+    /// The latest decision that would cover a finding, had the code around it not changed.
+    pub fn lapsed(&self, finding: &Finding, cited: &Cited, checker: &mut Checker) -> Option<Lapsed> {
+        let is_outdated = |dismissal: &&Dismissal| {
+            dismissal.silences() && dismissal.marks().any(|mark| mark.is_outdated_at(finding, cited, checker))
+        };
+        let latest =
+            self.dismissals.iter().filter(is_outdated).max_by_key(|dismissal| &dismissal.created_at)?;
+        Some(Lapsed {
+            dismissal: latest.id.clone(),
+            decision: latest.decision,
+            reason: latest.reason.clone(),
+        })
+    }
+
+    /// Puts beside each issue the decision on it that has lapsed.
+    pub fn recall(&self, docket: &mut Docket, checker: &mut Checker) {
+        for issue in &mut docket.issues {
+            issue.lapsed_decision = self.lapsed(&issue.finding, &issue.cited, checker);
+        }
     }
 
     fn dismissal_of(&self, item: &Pending) -> Option<&Dismissal> {

@@ -1,7 +1,9 @@
 //! Findings and what becomes of them. No I/O.
 
 pub mod answer;
+mod carry;
 mod citation;
+mod context;
 mod docket;
 pub mod document;
 mod finding;

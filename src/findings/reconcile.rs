@@ -24,7 +24,7 @@ impl Reported {
 
     /// A finding whose location is no place in the code.
     pub fn unchecked(source: &str, finding: Finding) -> Self {
-        let cited = Cited { citation: Citation::Unchecked, code: None, anchor: None };
+        let cited = Cited { citation: Citation::Unchecked, code: None, anchor: None, context: None };
         Self { source: source.to_owned(), finding, cited }
     }
 
@@ -45,6 +45,7 @@ impl Reported {
             cited: self.cited,
             reported_as: Vec::new(),
             lowered: None,
+            lapsed_decision: None,
             user_decision: None,
             resolution: None,
             resolution_note: None,

@@ -30,7 +30,7 @@ pub fn verdict(report: &Report) -> Value {
     view["issues"] = each(
         "issues",
         "id severity classification category location summary detail impact recommendation options evidence \
-         citation source ref user_decision resolution resolution_note",
+         citation source ref lapsed_decision user_decision resolution resolution_note",
     );
     view["fp_eliminated"] = each("fp_eliminated", "source_id source reason ref");
     view["suppressed"] = each("suppressed", "location dismissal decision");

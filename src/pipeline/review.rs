@@ -3,14 +3,14 @@
 //! It keeps nothing that the panel's answers do not determine, so after a crash a new [`Review`]
 //! on the replayed panel asks for the same seats.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 use serde_json::json;
 
 use super::{Account, Bounds, Panel, Report, Skipped, Stage};
 use crate::findings::answer::{Audit, Briefing, Dynamic, Inspection};
-use crate::findings::{Checker, Docket, Issue, Memory, Reported, Resolution, reconcile};
+use crate::findings::{Checker, Docket, Issue, Memory, Reported, reconcile};
 
 pub const BRIEFER: &str = "briefer";
 pub const STAGES: [Stage; 3] = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
@@ -219,8 +219,8 @@ impl<'a> Review<'a> {
             findings.extend(issues.into_iter().map(|f| Reported::check(&seat.agent, f, &mut self.checker)));
             findings.extend(uncertain.into_iter().map(|finding| Reported::unchecked(&seat.agent, finding)));
         }
-        self.docket.suppressed = self.memory.suppress(&mut findings, &mut self.checker);
-        self.carry(&mut findings);
+        let (carried, changed) = (self.plan.carried.as_ref(), self.plan.shards.iter().flatten().collect());
+        let findings = self.memory.sift(findings, carried, &changed, &mut self.docket, &mut self.checker);
 
         let mut sized: Vec<_> =
             findings.into_iter().map(|finding| (finding.line().len() + 1, finding)).collect();
@@ -244,44 +244,6 @@ impl<'a> Review<'a> {
             agent: part_name("auditor", index, count),
             duty: Duty::Audit { findings },
         }));
-    }
-
-    /// An earlier batch's issue stands as it is unless its file has changed, or its code has outlasted
-    /// its fix; then the auditor judges it.
-    fn carry(&mut self, findings: &mut Vec<Reported>) {
-        let Some((batch, issues)) = &self.plan.carried else { return };
-        let changed: HashSet<_> = self.plan.shards.iter().flatten().collect();
-        for issue in issues {
-            let was_fixed = issue.resolution == Some(Resolution::Fixed);
-            let anchor = issue.cited.anchor.as_ref();
-            if was_fixed
-                && anchor.is_some_and(|anchor| !self.checker.still_holds(&issue.finding.location, anchor))
-            {
-                continue;
-            }
-            let mut checked =
-                vec![Reported::check(&format!("B{batch}"), issue.finding.clone(), &mut self.checker)];
-            self.docket.suppressed.extend(self.memory.suppress(&mut checked, &mut self.checker));
-            let Some(mut reported) = checked.pop() else { continue };
-            let has_place = issue.cited.code.as_ref().map(|code| &code.path);
-            if was_fixed || has_place.map_or(!changed.is_empty(), |path| changed.contains(path)) {
-                findings.push(reported);
-                continue;
-            }
-            // Code that the earlier change deleted is in neither side of this one.
-            if issue.cited.code.as_ref().is_some_and(|code| code.deleted) {
-                reported.cited = issue.cited.clone();
-            }
-            let Issue { source, classification, options, reported_as, lowered, .. } = issue.clone();
-            self.docket.issues.push(Issue {
-                source,
-                classification,
-                options,
-                reported_as,
-                lowered,
-                ..reported.into_issue()
-            });
-        }
     }
 
     /// Writes what the answers add up to into `report`, and returns the agents whose answers left it incomplete.
@@ -329,6 +291,7 @@ impl<'a> Review<'a> {
             }
         }
         self.docket.number();
+        self.memory.recall(&mut self.docket, &mut self.checker);
         self.memory.check_references(&mut self.docket, &mut self.checker, &mut self.warnings);
         report.warnings.extend(self.warnings);
         panel.describe(report);

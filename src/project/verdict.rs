@@ -32,7 +32,7 @@ fn audited(report: &Report) -> Value {
         "references_read": docket.references_read,
         "counts": report.counts,
         "files": report.coverage.reviewed,
-        "issues": without(json!(docket.issues), &["code", "anchor"]),
+        "issues": without(json!(docket.issues), &["code", "anchor", "context"]),
         "fp_eliminated": without(json!(docket.fp_eliminated), &["issue"]),
         "suppressed": docket.suppressed,
         "escalations": report.escalations,

@@ -94,6 +94,15 @@ pub fn fields(issue: &Issue) -> Vec<(&'static str, String)> {
     let lowered = issue.lowered.as_ref();
     let lowered =
         lowered.map(|it| format!("from {} by the auditor: {}", it.original_severity.word(), it.reason));
+    let lapsed = issue.lapsed_decision.as_ref().map(|it| {
+        let reason = if it.reason.trim().is_empty() { "" } else { ". The reason was: " };
+        format!(
+            "{} as {}, before the code around it changed{reason}{}",
+            name_of(&it.decision),
+            it.dismissal,
+            it.reason
+        )
+    });
     // Where the quote was found, the numbered code already shows it.
     let quote_is_shown = issue.cited.code.is_some() && issue.cited.citation >= Citation::Relocated;
     [
@@ -104,6 +113,7 @@ pub fn fields(issue: &Issue) -> Vec<(&'static str, String)> {
         ("Options", options.join("\n")),
         ("Reference", issue.reference.clone().unwrap_or_default()),
         ("Lowered", lowered.unwrap_or_default()),
+        ("Earlier", lapsed.unwrap_or_default()),
         ("Found by", issue.source.replace('+', ", ")),
         ("Decision", issue.user_decision.as_ref().map(name_of).unwrap_or_default()),
         ("Resolution", resolution.join(": ")),

@@ -99,6 +99,7 @@ fn report(batch: u32) -> Report {
 
 fn dismissal(id: &str) -> Dismissal {
     Dismissal {
+        context: None,
         reported_as: Vec::new(),
         id: id.into(),
         decision: Decision::Rejected,

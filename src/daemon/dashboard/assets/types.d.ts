@@ -65,6 +65,7 @@ export interface Issue {
   classification: "A" | "B";
   options?: string[];
   ref?: string;
+  lapsed_decision?: { dismissal: string; decision: string; reason: string };
   citation: "verified" | "relocated" | "unchecked" | "missing";
   code?: Excerpt;
   user_decision?: "approved" | "rejected" | "deferred";

@@ -123,6 +123,7 @@ function account(run, issue) {
       ({ original_severity, rationale }) =>
         `Was ${SEVERITY_NAMES[original_severity].toLowerCase()}: ${rationale}`,
     );
+  const lapsed = issue.lapsed_decision;
   const kind = issue.classification === "A" ? "A, the fix is clear" : "B, a matter of judgement";
   return facts("account", {
     Detail: issue.detail,
@@ -130,6 +131,7 @@ function account(run, issue) {
     Advice: issue.recommendation,
     Options: list(issue.options ?? []),
     Reference: issue.ref,
+    Earlier: lapsed && `${lapsed.decision}, before the code around it changed. ${lapsed.reason}`,
     Lowered:
       issue.lowered &&
       `Reported as ${SEVERITY_NAMES[issue.lowered.original_severity].toLowerCase()}: ${issue.lowered.reason}`,

@@ -1,0 +1,68 @@
+//! The issues that a review takes over from an earlier batch.
+
+use std::collections::HashSet;
+
+use super::{Checker, Cited, Docket, Finding, Issue, Memory, Reported, Resolution};
+
+/// Equal for two reports of one problem in the same words.
+fn identity(finding: &Finding, cited: &Cited) -> impl Eq + std::hash::Hash + use<> {
+    let place =
+        cited.code.as_ref().map_or(finding.location.clone(), |code| format!("{}:{}", code.path, code.line));
+    (place, finding.severity, finding.summary.clone())
+}
+
+impl Memory {
+    /// Takes the inspectors' `findings` and the issues of the batch `carried` up to the audit, and returns what the
+    /// auditor has to judge. All else goes into the docket.
+    ///
+    /// An earlier issue stands as it is unless its file has `changed`, or its code is no longer there, or has
+    /// outlasted its fix.
+    pub fn sift(
+        &self,
+        mut findings: Vec<Reported>,
+        carried: Option<&(u32, Vec<Issue>)>,
+        changed: &HashSet<&String>,
+        docket: &mut Docket,
+        checker: &mut Checker,
+    ) -> Vec<Reported> {
+        let found_anew: HashSet<_> = findings.iter().map(|it| identity(&it.finding, &it.cited)).collect();
+        docket.suppressed = self.suppress(&mut findings, checker);
+        let Some((batch, issues)) = carried else { return findings };
+        for issue in issues {
+            let Cited { code, anchor, .. } = &issue.cited;
+            let was_fixed = issue.resolution == Some(Resolution::Fixed);
+            let is_deleted = code.as_ref().is_some_and(|code| code.deleted);
+            let is_gone =
+                anchor.as_ref().is_some_and(|anchor| !checker.still_holds(&issue.finding.location, anchor));
+            if was_fixed && is_gone {
+                continue;
+            }
+            let mut reported = Reported::check(&format!("B{batch}"), issue.finding.clone(), checker);
+            if found_anew.contains(&identity(&reported.finding, &reported.cited)) {
+                continue;
+            }
+            // Code that an earlier change deleted may be in neither side of this one.
+            if is_deleted && reported.cited.anchor != *anchor {
+                (reported.finding, reported.cited) = (issue.finding.clone(), issue.cited.clone());
+            }
+            let mut checked = vec![reported];
+            docket.suppressed.extend(self.suppress(&mut checked, checker));
+            let Some(reported) = checked.pop() else { continue };
+            let has_changed = code.as_ref().map_or(!changed.is_empty(), |code| changed.contains(&code.path));
+            if was_fixed || has_changed || (is_gone && !is_deleted) {
+                findings.push(reported);
+                continue;
+            }
+            let Issue { source, classification, options, reported_as, lowered, .. } = issue.clone();
+            docket.issues.push(Issue {
+                source,
+                classification,
+                options,
+                reported_as,
+                lowered,
+                ..reported.into_issue()
+            });
+        }
+        findings
+    }
+}
