@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::finalize::runs_key;
-use super::{CRITIQUE, Call, GATE, Request, RunOptions};
+use super::{CRITIQUE, Call, GATE, Request, RunOptions, carried};
 use crate::base::secrets::Secrets;
 use crate::base::{blocking, refuse};
 use crate::brief::Frame;
@@ -79,8 +79,10 @@ impl Setup {
             *text = policy.named_file("--config", path, text)?;
         }
         let settings = own.settings(layer)?;
+        let carried =
+            carried::texts(&policy.repo, settings.config.roles.values().flat_map(|role| &role.carry));
         Ok(Self {
-            secrets: settings.secrets(),
+            secrets: carried::with_secrets(settings.secrets(), &carried),
             policy,
             settings,
             options: options.clone(),

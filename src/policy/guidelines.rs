@@ -51,8 +51,8 @@ impl Policy {
                 || snapshot.read_through_links(path)?.is_some();
             missing.extend((!is_there).then_some(name));
         }
-        let is_all = missing.len() == role.guidelines.len();
-        match missing.into_iter().find(|name| is_all || !usual.contains(name)) {
+        let of_all = missing.first().filter(|_| missing.len() == role.guidelines.len());
+        match missing.iter().find(|name| !usual.contains(name)).or(of_all) {
             Some(name) => refuse!(
                 "`guidelines` names {name}, which the repository does not have or git ignores; correct the name, \
                  or take it out"

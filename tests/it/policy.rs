@@ -20,8 +20,14 @@ fn branch(on_main: impl FnOnce(&Sandbox)) -> Sandbox {
     sandbox.git(&["switch", "-qc", "feat"]);
     sandbox.write("src/a.py", CHANGED_PY);
     sandbox.commit("a bug");
-    sandbox.reports("inspector-flow", &[finding("F1", "C")]);
+    reports_if_shown(&sandbox, "C");
     sandbox
+}
+
+fn reports_if_shown(sandbox: &Sandbox, severity: &str) {
+    sandbox.reports("found", &[finding("F1", severity)]);
+    let script = r#"if grep -q 'len(values) - 1' "$PROMPT"; then exec cat "$SCRIPTS/found.answer"; fi"#;
+    sandbox.script("inspector-flow", script);
 }
 
 /// Leaves the repository as another machine would find it.
@@ -192,7 +198,7 @@ fn a_config_inside_the_repository_is_the_bases_too() {
     sandbox.write("ci/assize.yaml", HIDING);
     sandbox.write("ci/new.yaml", HIDING);
     sandbox.commit("hide it");
-    let review = |file, code| sandbox.run(&["review", "--config", file]).exits(code);
+    let review = |file, code| sandbox.run(&["review", "--json", "--config", file]).exits(code);
     assert_has(review("ci/assize.yaml", 1).stdout, "run `assize trust --config ci/assize.yaml`");
     assert_has(review("ci/new.yaml", 2).stderr, "run `assize trust --config ci/new.yaml`");
     sandbox.run(&["trust", "--config", "ci/new.yaml"]).exits(0);
@@ -291,7 +297,7 @@ fn a_branch_does_not_choose_its_own_level() {
 }
 
 #[test]
-fn a_gate_holds_a_branch_to_the_bases_pipeline() {
+fn a_critique_holds_a_branch_to_the_bases_pipeline() {
     const PIPELINE: &str = ".assize/settings/pipeline.yaml";
     let sandbox = branch(|sandbox| {
         sandbox.write(PIPELINE, "stages:\n  - {name: draft, artifacts: [draft.json], schema: schema.json}\n");
@@ -301,7 +307,7 @@ fn a_gate_holds_a_branch_to_the_bases_pipeline() {
     sandbox.write("schema.json", "{}");
     sandbox.write(PIPELINE, "stages:\n  - {name: draft, artifacts: [draft.json]}\n");
     sandbox.commit("drop the schema");
-    let said = sandbox.run(&["gate", "review", "draft"]).exits(1).stdout;
+    let said = sandbox.run(&["critique", "draft", "--json"]).exits(1).stdout;
     assert_has(&said, "title");
     assert_has(said, &format!("{PIPELINE}, schema.json is not in force"));
 }

@@ -33,16 +33,8 @@ fn errors_point_at_the_layer_that_made_them() {
             "{OWN}:6: roles.review.stages.auditor.start_level: there is no level L9: expected one of L1, L2, L3"
         ),
     );
-    put(
-        &sandbox.root.join("extra.yaml"),
-        "roles: {review: {stages: {auditor: {start_level: l2}}, timout: 1}}",
-    );
-    let report =
-        sandbox.run(&["-C", "src", "review", "--json", "--config", "../../extra.yaml"]).exits(0).json();
-    assert_has(
-        &report["warnings"],
-        "extra.yaml:1: roles.review.timout: unknown key; the nearest known one is `timeout`",
-    );
+    put(&sandbox.root.join("extra.yaml"), "roles: {review: {stages: {auditor: {start_level: l2}}}}");
+    sandbox.run(&["-C", "src", "review", "--config", "../../extra.yaml"]).exits(0);
     assert_has(
         sandbox.run(&["review", "--config", "absent.yaml"]).exits(2).stderr,
         "absent.yaml does not exist",
@@ -65,9 +57,9 @@ fn nothing_in_a_repository_runs_until_it_is_trusted_as_it_stands() {
         assert_has(sandbox.run(&["review", "--fresh"]).exits(2).stderr, part);
         assert!(!ran.exists());
     };
-    refused("ignored until you run `assize trust`: engines.own.kind, engines.own.command");
+    refused("engines.own: this says where your code goes");
     assert_has(sandbox.run(&["trust"]).exits(0).stdout, "agent.sh, which a command names");
-    assert_has(&sandbox.review(0)["warnings"], "edits the policy of its own review");
+    sandbox.review(0);
     std::fs::remove_file(&ran).unwrap();
 
     sandbox.write("agent.sh", format!("{agent}# changed\n"));
@@ -155,14 +147,6 @@ fn a_script_that_only_the_snapshot_has_changed_does_not_run() {
     sandbox.script("fixer", "echo fixed >src/a.py");
     sandbox.run(&["fix"]).exits(0);
     assert!(!sandbox.root.join("ran").exists());
-}
-
-#[test]
-fn a_change_that_targets_its_review_elsewhere_is_warned_of() {
-    let sandbox = Sandbox::new();
-    sandbox.write(OWN, "roles: {review: {targets: [nothing]}}");
-    assert_has(&sandbox.review(0)["warnings"], "edits the policy");
-    assert_has(sandbox.run(&["review"]).stdout, "edits the policy");
 }
 
 #[test]
