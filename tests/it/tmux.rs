@@ -209,6 +209,32 @@ fn a_slot_in_copy_mode_is_used_and_one_that_runs_a_program_is_not() {
 }
 
 #[test]
+fn a_slot_that_is_marked_idle_and_runs_the_users_work_is_left_alone() {
+    let beat = "while :; do echo >>beats; read -t 0.1; done";
+    let starts: [&[&str]; 4] = [
+        &["send-keys", "-t", "%1", "bash work.sh", "Enter"],
+        &["respawn-pane", "-k", "-t", "%1", "bash", "work.sh"],
+        &["send-keys", "-t", "%1", "source work.sh", "Enter"],
+        &["send-keys", "-t", "%1", "(while :; do echo >>beats; sleep 0.1; done) &", "Enter"],
+    ];
+    for start in starts {
+        let session = Session::with_grid(1);
+        let sandbox = &session.sandbox;
+        sandbox.scripted_config(SOLO);
+        sandbox.write(".gitignore", "beats\n");
+        sandbox.write("work.sh", beat);
+        session.tmux(start);
+        wait_until("the work runs", || sandbox.exists("beats"));
+        let review = session.review();
+        assert_ne!(session.shows(FLOW, "flow looks"), "%1", "{start:?}");
+        assert_eq!(modes(&session.finish(review)), ["tmux"]);
+        let beats = sandbox.read("beats").len();
+        wait_until("the work goes on", || sandbox.read("beats").len() > beats);
+        assert_eq!((session.panes("#{pane_id}").len(), session.busy_slots()), (2, 0));
+    }
+}
+
+#[test]
 fn a_killed_pane_or_a_lost_server_costs_no_work() {
     for kill in [["kill-pane", "-t", "%1"].as_slice(), &["kill-server"]] {
         let session = Session::with_grid(1);

@@ -3,6 +3,7 @@
 //! A pane only watches. The agent runs under its supervisor as it would in the background, so no
 //! key passes through tmux, and nothing that happens to a pane or its server costs any work.
 
+mod idle;
 mod seat;
 mod seating;
 mod server;

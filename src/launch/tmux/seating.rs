@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tmux_interface::{NewWindow, RespawnPane, SelectLayout, SetOption, SplitWindow};
 
+use super::idle::{Activity, activity};
 use super::seat::{Borrowed, Seat};
 use super::server::{Pane, Server, Unresponsive, running};
 use crate::base::disk::{self, Lock};
@@ -21,8 +23,8 @@ use crate::project::{Home, Slot};
 /// More panes than this in one window are too small to read.
 const MAX_OWN_PANES: usize = 12;
 
-/// A slot in which anything else runs is in use, whatever the grid says.
-const SHELLS: [&str; 10] = ["sh", "bash", "zsh", "fish", "dash", "ash", "ksh", "csh", "tcsh", "nu"];
+/// How long the shells of idle slots get to reach their prompts. One that we have just handed back is starting.
+const SHELL_START: Duration = Duration::from_secs(1);
 
 pub struct Seating {
     /// Holds a directory for each seat.
@@ -34,12 +36,14 @@ pub struct Seating {
     holds: HashMap<String, File>,
     /// The server is gone or does not answer, so the rest of the run stays in the background.
     given_up: bool,
+    /// The end of [`SHELL_START`], which counts once for all agents up to a release.
+    shells_due: Option<Instant>,
 }
 
 impl Seating {
     pub fn new(options: &SiteOptions, dir: PathBuf) -> Self {
         let (home, run, batch) = (options.home.clone(), options.run.clone(), options.batch);
-        Self { dir, home, run, batch, holds: HashMap::new(), given_up: false }
+        Self { dir, home, run, batch, holds: HashMap::new(), given_up: false, shells_due: None }
     }
 
     /// Shows a job in the agent's pane. False if there is no room.
@@ -82,6 +86,8 @@ impl Seating {
         self.furnish(&seat, job, agent)?;
 
         let slots = self.live_slots(panes);
+        // A grid whose slots are all taken is meant to overflow into the background.
+        let may_open_own = slots.is_empty() || slots.iter().any(|(slot, _)| slot.idle);
         if pane.is_none() && !slots.is_empty() {
             pane = self.borrow(&mut seat, &slots, agent, &level.engine)?;
         }
@@ -91,7 +97,7 @@ impl Seating {
             Some(pane) => {
                 drop(seat.server.run(running(RespawnPane::new().kill().target_pane(pane), &viewer))?)
             }
-            None if slots.is_empty() => pane = self.own_pane(&seat.server, panes, &viewer)?,
+            None if may_open_own => pane = self.own_pane(&seat.server, panes, &viewer)?,
             None => {}
         }
         let Some(pane) = pane else {
@@ -126,36 +132,56 @@ impl Seating {
         grid.slots.iter().filter_map(|slot| Some((slot.clone(), find(slot)?))).collect()
     }
 
-    /// Claims the first idle slot, and returns its pane.
+    /// Claims the first slot that is marked idle and is so, and returns its pane.
     fn borrow(
-        &self,
+        &mut self,
         seat: &mut Seat,
         slots: &[(Slot, &Pane)],
         agent: &str,
         engine: &str,
     ) -> Result<Option<String>> {
         let caller = std::env::var("TMUX_PANE").unwrap_or_default();
-        for (slot, pane) in slots.iter().filter(|(slot, pane)| slot.idle && pane.id != caller) {
-            let ask = |name| seat.server.ask(&pane.id, name);
-            let shell = ask("default-shell")?;
-            if !SHELLS.contains(&pane.running.as_str()) && !Path::new(&shell).ends_with(&pane.running) {
-                continue;
+        let mut left: Vec<_> = slots.iter().filter(|(slot, pane)| slot.idle && pane.id != caller).collect();
+        while !left.is_empty() {
+            for entry @ (slot, pane) in std::mem::take(&mut left) {
+                let shell = seat.server.ask(&pane.id, "default-shell")?;
+                match activity(pane.pid, &pane.tty, &shell) {
+                    Activity::Idle if self.claim(seat, (slot, pane), shell, agent, engine)? => {
+                        return Ok(Some(pane.id.clone()));
+                    }
+                    Activity::ShellAtWork => left.push(entry),
+                    Activity::Idle | Activity::Program => {}
+                }
             }
-            let command = ask("default-command")?;
-            seat.slot = Some(Borrowed {
-                repo: self.home.root.clone(),
-                name: slot.name.clone(),
-                shell: if command.is_empty() { vec![shell, "-l".into()] } else { vec![command] },
-                cwd: ask("pane_current_path")?,
-                title: ask("pane_title")?,
-            });
-            // The record comes first, so that a crash never leaves a claim that nobody knows of.
-            seat.save()?;
-            if self.home.claim_slot(&slot.name, agent, engine, &seat.channel)? {
-                return Ok(Some(pane.id.clone()));
+            if Instant::now() >= *self.shells_due.get_or_insert(Instant::now() + SHELL_START) {
+                break;
             }
+            std::thread::sleep(SHELL_START / 20);
         }
-        Ok(None)
+        seat.slot.take().map_or(Ok(()), |_| seat.save()).map(|()| None)
+    }
+
+    /// Marks a slot as ours, unless someone else just has.
+    fn claim(
+        &self,
+        seat: &mut Seat,
+        (slot, pane): (&Slot, &Pane),
+        shell: String,
+        agent: &str,
+        engine: &str,
+    ) -> Result<bool> {
+        let ask = |name| seat.server.ask(&pane.id, name);
+        let command = ask("default-command")?;
+        seat.slot = Some(Borrowed {
+            repo: self.home.root.clone(),
+            name: slot.name.clone(),
+            shell: if command.is_empty() { vec![shell, "-l".into()] } else { vec![command] },
+            cwd: ask("pane_current_path")?,
+            title: ask("pane_title")?,
+        });
+        // The record comes first, so that a crash never leaves a claim that nobody knows of.
+        seat.save()?;
+        self.home.claim_slot(&slot.name, agent, engine, &seat.channel)
     }
 
     /// Runs `viewer` in a new pane of our window, without taking the focus.
@@ -204,6 +230,7 @@ impl Seating {
     }
 
     pub fn release(&mut self) -> Result<()> {
+        self.shells_due = None;
         let Some(first) = self.seats().pop() else { return Ok(()) };
         let _turn = first.lock()?;
         let seats = self.seats();

@@ -35,8 +35,9 @@ pub struct Pane {
     pub session: String,
     pub width: u32,
     pub height: u32,
-    /// The name of the program in its foreground.
-    pub running: String,
+    /// Its first process.
+    pub pid: u32,
+    pub tty: String,
     pub started_with: String,
 }
 
@@ -84,16 +85,17 @@ impl Server {
 
     pub fn panes(&self) -> Result<Vec<Pane>> {
         let format = "#{pane_id}\t#{window_id}\t#{session_id}\t#{pane_width}\t#{pane_height}\t\
-                      #{pane_current_command}\t#{pane_start_command}";
+                      #{pane_pid}\t#{pane_tty}\t#{pane_start_command}";
         let pane = |line: &str| {
-            let mut fields = line.splitn(7, '\t').map(String::from);
+            let mut fields = line.splitn(8, '\t').map(String::from);
             Some(Pane {
                 id: fields.next()?,
                 window: fields.next()?,
                 session: fields.next()?,
                 width: fields.next()?.parse().ok()?,
                 height: fields.next()?.parse().ok()?,
-                running: fields.next()?,
+                pid: fields.next()?.parse().ok()?,
+                tty: fields.next()?,
                 started_with: fields.next()?,
             })
         };
