@@ -1,8 +1,10 @@
 //! `session/handover.md`: the note from which sync-sdd's next session starts.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use regex::Regex;
 
 use super::Home;
 use super::document::{BOM, line_end};
@@ -11,6 +13,20 @@ use crate::base::{self, text};
 use crate::pipeline::Report;
 
 const HANDOVER: &str = "session/handover.md";
+
+/// A line of [`next_action`] that nobody has reworded. Whoever redrafts the handover may renumber it.
+static OWN_STEP: LazyLock<Regex> = LazyLock::new(|| {
+    let steps = [
+        r"Review again: `[^`]+/B\d+` is incomplete",
+        r"Decide or fix A\d+(, A\d+)* in `[^`]+/B\d+/verdict\.yaml`",
+        r"Check and commit the fixes to \d+ files?",
+        r"Go on( with the active goals)?: `[^`]+/B\d+` leaves nothing open",
+    ];
+    Regex::new(&format!(r"^\d+\. ({})\.\s*$", steps.join("|"))).expect("a valid pattern")
+});
+
+static LIST_ITEM: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(\d+[.)]|[-*+]) ").expect("a valid pattern"));
 
 impl Home {
     /// Adds the review to the handover, once for each batch. Only sync-sdd's home gets a new file.
@@ -28,7 +44,7 @@ impl Home {
             let mut page = Page::new(old);
             page.set_field("Mode", "auto-draft");
             page.set_field("Generated", &base::stamp(base::now()));
-            page.replace_section("Immediate Next Action", &next_action(report, &dir));
+            page.lead_section("Immediate Next Action", &next_action(report, &dir));
             page.add_to_section("Accomplished", &format!("- {title}: {}", outcome(report)));
             Ok(page.into_text())
         })
@@ -61,7 +77,7 @@ fn next_action(report: &Report, dir: &str) -> String {
         ));
     }
     if steps.is_empty() {
-        steps.push(format!("Go on with the active goals: `{dir}` leaves nothing open."));
+        steps.push(format!("Go on: `{dir}` leaves nothing open."));
     }
     steps.iter().zip(1..).map(|(step, n)| format!("{n}. {step}")).collect::<Vec<_>>().join("\n")
 }
@@ -94,9 +110,18 @@ impl Page {
         self.splice(found.map_or(below_title..below_title, |at| at..at + 1), &format!("{label}: {value}"));
     }
 
-    fn replace_section(&mut self, title: &str, text: &str) {
+    /// Puts `steps` at the top of a section, in place of our earlier ones. Every other line stays as it is.
+    fn lead_section(&mut self, title: &str, steps: &str) {
         let body = self.body(title);
-        self.splice(body, text);
+        let top =
+            body.start + self.lines[body.clone()].iter().take_while(|line| line.trim().is_empty()).count();
+        let theirs: Vec<_> =
+            self.lines.drain(top..body.end).filter(|line| !OWN_STEP.is_match(line)).collect();
+        // Prose right below a step would read as a part of it.
+        let needs_gap =
+            theirs.first().is_some_and(|line| !line.trim().is_empty() && !LIST_ITEM.is_match(line));
+        self.lines.splice(top..top, theirs);
+        self.splice(top..top, &format!("{steps}{}", if needs_gap { "\n\n" } else { "" }));
     }
 
     /// Adds a line to a section's own text, above its subsections.

@@ -144,7 +144,8 @@ fn the_handover_gains_the_review_and_keeps_the_rest() {
     let before = "# Handover\n**Generated**: then\n\n### Immediate Next Action\n1. old\n```\n# code\n```\n\n\
                   ### Warnings\n- keep\n\n## Accomplished\n\n### Earlier\n- work\n";
     let after = "# Handover\n**Mode**: auto-draft\n**Generated**: NOW\n\n### Immediate Next Action\n\
-                 1. Decide or fix A1 in `.sdd/project/reviews/self/B4/verdict.yaml`.\n\n### Warnings\n- keep\n\n\
+                 1. Decide or fix A1 in `.sdd/project/reviews/self/B4/verdict.yaml`.\n1. old\n```\n# code\n```\n\n\
+                 ### Warnings\n- keep\n\n\
                  ## Accomplished\n- **Review self B4**: CONDITIONAL, CONDITIONAL-TRACKED (C 0, H 2, M 0, L 0, FP 0)\n\n\
                  ### Earlier\n- work\n";
     let time = regex::Regex::new(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d{4}").unwrap();
