@@ -115,6 +115,12 @@ fn sync_dir(dir: &Path) -> Result<()> {
     File::open(dir).and_then(|dir| dir.sync_all()).with_context(|| format!("cannot write {}", dir.display()))
 }
 
+/// The mode that a new file gets which asks for `mode`. It is tried in `dir`, as to read the umask is to change it.
+pub fn within_umask(mode: u32, dir: &Path) -> Result<u32> {
+    let probe = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(dir)?;
+    Ok(probe.as_file().metadata()?.mode() & 0o777)
+}
+
 /// What a directory holds. One that cannot be read holds nothing.
 pub fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten()

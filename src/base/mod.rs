@@ -8,6 +8,7 @@ mod refusal;
 pub mod secrets;
 mod stops;
 pub mod text;
+pub mod text_form;
 mod threads;
 mod time;
 pub mod user_files;

@@ -9,7 +9,7 @@ use super::lead::{fixed, standing, user};
 use super::output::{print, say};
 use crate::base::text;
 use crate::dispatch::{Batch, Call, Dispatcher};
-use crate::findings::Choice;
+use crate::findings::{Choice, Issue};
 use crate::pipeline::Report;
 use crate::report::{progress, terminal};
 
@@ -26,9 +26,11 @@ pub async fn attend(dispatcher: &Arc<Dispatcher>, run: &str, call: &Call) -> Res
         status: crate::pipeline::Status::Completed,
         ..batch.report().clone()
     }))?;
-    if ask(&mut batch, call).await? {
+    if ask(&mut batch, call).await?
+        && let Some(which) = ask_to_fix(batch.report(), call).await?
+    {
         // With no fixer to be had the decisions still count, and the issues stay open.
-        match progress::during(dispatcher.subscribe(), batch.fix(None, call)).await {
+        match progress::during(dispatcher.subscribe(), batch.fix_some(which, None, call)).await {
             Ok(fixes) if fixes.total == 0 => {}
             Ok(fixes) => print(&fixed(&fixes))?,
             Err(error) => say(&text::inert(&format!("nothing was fixed: {error:#}"))),
@@ -41,6 +43,36 @@ pub async fn attend(dispatcher: &Arc<Dispatcher>, run: &str, call: &Call) -> Res
     batch.finish().await?;
     print(&format!("\n{}", standing(batch.report())))?;
     Ok(Some(batch.report().clone()))
+}
+
+/// Says of an issue that is due for fixing whether it is to be fixed now.
+type Which = fn(&Issue) -> bool;
+
+/// Asks whether the issues that needed no decision may be fixed. Returns nothing if the user broke off.
+async fn ask_to_fix(report: &Report, call: &Call) -> Result<Option<Which>> {
+    let is_unasked = |issue: &&Issue| issue.is_due_for_fixing() && issue.user_decision.is_none();
+    let unasked: Vec<_> = report.docket.issues.iter().filter(is_unasked).collect();
+    // In sync-sdd's self-review, class A is approved by rule.
+    if unasked.is_empty() || report.role == "review-self" {
+        return Ok(Some(|_| true));
+    }
+    let line = |Issue { finding, .. }: &&Issue| {
+        text::one_line(&format!("{} at {}: {}", finding.id, finding.location, finding.recommendation))
+    };
+    let lines: Vec<_> = unasked.iter().map(line).collect();
+    print(&text::inert(&format!("\nWith one evident fix:\n  {}\n", lines.join("\n  "))))?;
+    let question = format!("Fix {} in your work tree now? [y/N] ", text::count(unasked.len(), "issue"));
+    while let Some(typed) = read_line(&question, call).await {
+        match typed.to_lowercase().as_str() {
+            "y" | "yes" => return Ok(Some(|_| true)),
+            "" | "n" | "no" => {
+                print("`assize fix` does it later.")?;
+                return Ok(Some(|issue| issue.user_decision.is_some()));
+            }
+            _ => {}
+        }
+    }
+    Ok(None)
 }
 
 /// Asks about each issue that needs a decision. Returns false if the user broke off.

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::patch::{CLASH, Patch};
+use super::patch::{CLASH, Patch, require_verify};
 use super::{Batch, Call, Engines, Request, Run, Setup};
-use crate::base::{blocking, now};
+use crate::base::{blocking, now, refuse};
 use crate::brief::fixer_task;
 use crate::findings::{Decision, Issue, Resolution};
 use crate::pipeline::{Event, Role, Stage};
@@ -44,29 +44,28 @@ type Applied = Result<(Snapshot, Vec<String>), String>;
 impl Batch {
     /// `config` replaces the file that the review was given.
     pub async fn fix(&mut self, config: Option<&Path>, call: &Call) -> Result<Fixes> {
+        self.fix_some(|_| true, config, call).await
+    }
+
+    /// [`Batch::fix`] for those of its issues that are `wanted`.
+    pub async fn fix_some(
+        &mut self,
+        wanted: fn(&Issue) -> bool,
+        config: Option<&Path>,
+        call: &Call,
+    ) -> Result<Fixes> {
         let issues = &self.report().docket.issues;
-        let due: Vec<_> = (0..issues.len()).filter(|&index| issues[index].is_due_for_fixing()).collect();
+        let due =
+            (0..issues.len()).filter(|&index| issues[index].is_due_for_fixing() && wanted(&issues[index]));
+        let due: Vec<_> = due.collect();
         let mut fixes = Fixes { total: due.len(), ..Fixes::default() };
         if due.is_empty() {
             return Ok(fixes);
         }
-        let (dispatcher, id) = (self.dispatcher.clone(), self.report().run.clone());
-        let mut request = Request::deserialize(&self.record.request)?;
-        request.options.config = config.map(Path::to_owned).or(request.options.config);
-        let Request { repo, role: name, options, .. } = request.clone();
-        let setup = blocking(|| Setup::around_review(&dispatcher.store, Repo::discover(&repo)?, &request))?
-            .for_call(call);
-        setup.trust_notice().into_iter().for_each(|notice| dispatcher.notice(&id, notice));
-        let role = setup.settings.role(&name)?;
-        let mut rules = setup.rules(&name, &role, &[Stage::Auditor, Stage::Fixer])?;
-        if !role.stages.contains_key("fixer") && !options.picks.contains_key(&Stage::Fixer) {
-            setup.start_on_sticky_levels(&dispatcher.store, &name, &mut rules);
-            rules.starts.insert(Stage::Fixer, rules.starts[&Stage::Auditor].clone());
-        }
-        let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
-        engines.require_one(&rules, now())?;
-        let mut run = Run::open(&dispatcher, &id, &setup, (rules, engines), self.number(), call)?;
-
+        // A caller that goes on to archive the batch, such as a schedule, has nobody to show an error to.
+        let (mut run, setup, role) = self.open_for_fixers(config, call).await.inspect_err(|error| {
+            self.record.report.warn(format!("nothing was fixed: {error:#}"));
+        })?;
         for index in due {
             let issue = self.report().docket.issues[index].clone();
             let applied = self.fix_one(&mut run, &setup, &role, &issue).await?;
@@ -79,6 +78,33 @@ impl Batch {
         }
         run.close().await?;
         Ok(fixes)
+    }
+
+    /// Makes every check that can refuse the fixes, before any fixer is paid.
+    async fn open_for_fixers(&self, config: Option<&Path>, call: &Call) -> Result<(Run, Setup, Role)> {
+        let (dispatcher, id) = (self.dispatcher.clone(), self.report().run.clone());
+        let mut request = Request::deserialize(&self.record.request)?;
+        request.options.config = config.map(Path::to_owned).or(request.options.config);
+        let Request { repo, role: name, options, .. } = request.clone();
+        let setup = blocking(|| -> Result<_> {
+            let repo = Repo::discover(&repo)?;
+            if let Some(reason) = repo.strayed_from(&self.pin.snapshot)? {
+                refuse!("{reason}");
+            }
+            Ok(Setup::around_review(&dispatcher.store, repo, &request)?.for_call(call))
+        })?;
+        require_verify(&setup, &name)?;
+        setup.trust_notice().into_iter().for_each(|notice| dispatcher.notice(&id, notice));
+        let role = setup.settings.role(&name)?;
+        let mut rules = setup.rules(&name, &role, &[Stage::Auditor, Stage::Fixer])?;
+        if !role.stages.contains_key("fixer") && !options.picks.contains_key(&Stage::Fixer) {
+            setup.start_on_sticky_levels(&dispatcher.store, &name, &mut rules);
+            rules.starts.insert(Stage::Fixer, rules.starts[&Stage::Auditor].clone());
+        }
+        let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
+        engines.require_one(&rules, now())?;
+        let run = Run::open(&dispatcher, &id, &setup, (rules, engines), self.number(), call)?;
+        Ok((run, setup, role))
     }
 
     fn note_fix(&mut self, index: usize, applied: Applied, fixes: &mut Fixes) -> Vec<Event> {

@@ -6,24 +6,33 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Run, Setup};
-use crate::base::{blocking, disk, sha256, text};
+use crate::base::{blocking, refuse, text, user_files};
 use crate::pipeline::Role;
-use crate::repo::{self, Snapshot};
+use crate::repo::{Fix, Snapshot};
 
 pub const CLASH: &str = "the fix no longer applies to the work tree";
 
 pub struct Patch {
-    text: String,
+    fix: Fix,
     pub files: Vec<String>,
     /// The fixer's snapshot with the patch applied.
     pub after: Snapshot,
 }
 
+/// Refuses where a role's `verify` may not run: without it, a fix that it would have failed goes in.
+pub fn require_verify(setup: &Setup, role: &str) -> Result<()> {
+    let key = format!("roles.{role}.verify");
+    if setup.settings.ignored.iter().any(|ignored| ignored.eq_ignore_ascii_case(&key)) {
+        let trust = setup.policy.trust_command();
+        refuse!("a fix must pass the repository's {key}, which is not trusted; read it, then run {trust}");
+    }
+    Ok(())
+}
+
 impl Patch {
     pub fn read(answer: &Value, before: &Snapshot) -> Result<Self, String> {
-        let text = answer.as_str().unwrap_or_default().to_owned();
-        match blocking(|| anyhow::Ok((repo::patch_files(&text)?, before.with_patch(&text)?))) {
-            Ok((files, after)) => Ok(Self { text, files, after }),
+        match blocking(|| Fix::new(before, answer.as_str().unwrap_or_default())) {
+            Ok(fix) => Ok(Self { files: fix.files(), after: fix.after.clone(), fix }),
             Err(error) => Err(format!("the fixer's patch is unusable: {error:#}")),
         }
     }
@@ -50,18 +59,19 @@ impl Patch {
             )));
         }
         blocking(|| {
-            let (repo, store, patch) = (&setup.policy.repo, &self.after.store, &self.text);
+            let (repo, fix) = (&setup.policy.repo, &self.fix);
             // Only a note made before a crash tells our own edit from a work tree that never had the fault.
-            let intent = run.dir().join(format!("applying-{:.16}", sha256(patch)));
-            let applied = match repo.is_applied(store, patch)? {
-                true if intent.exists() => Ok(()),
-                true => {
+            let intent = run.dir().join(format!("applying-{:.16}", fix.id()));
+            let applied = match (repo.strayed_from(&self.after)?, repo.is_applied(fix)) {
+                (Some(reason), _) => Err(reason),
+                (None, true) if intent.exists() => Ok(()),
+                (None, true) => {
                     Err("it already reads as the fix would leave it, so it is not the code that was reviewed"
                         .into())
                 }
-                false => {
-                    disk::write(&intent, "")?;
-                    repo.apply(store, patch)?.inspect_err(|_| drop(std::fs::remove_file(&intent)))
+                (None, false) => {
+                    user_files::record(&intent, "")?;
+                    repo.apply(fix)?.inspect_err(|_| drop(user_files::retract(&intent, "")))
                 }
             };
             Ok(applied.map_err(|why| format!("{CLASH}: {why}")))

@@ -1,33 +1,26 @@
-//! Applies a patch to the user's work tree, whole or not at all.
+//! Applies a fix to the user's work tree, whole or not at all.
 //!
-//! Git patches copies of the files. Only when all of them took it do the results replace the originals.
-//! The results are recorded first, so that applying the same patch after a crash completes the job.
+//! Each file is merged in memory. Only when all of them took the fix do the results replace the originals.
+//! The results are recorded first, so that applying the same fix after a crash completes the job.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, Permissions};
-use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::patch::{self, Part};
-use super::store::Scratch;
-use super::{Repo, git};
+use super::fix::{Fix, Part};
+use super::merge::merge;
+use super::objects::Entry;
+use super::{Repo, Snapshot};
 use crate::base::disk::{self, Lock};
-use crate::base::sha256;
+use crate::base::text_form::plain;
+use crate::base::user_files::{self, Content, UserFile};
 
 const APPLYING: &str = "applying";
 
-/// A regular file.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Content {
-    bytes: Vec<u8>,
-    mode: u32,
-}
-
-/// What a patch does to one path. `None` stands for no file.
+/// What a fix does to one of the user's files. `None` stands for no file.
 #[derive(Serialize, Deserialize)]
 struct Edit {
     path: OsString,
@@ -36,200 +29,139 @@ struct Edit {
 }
 
 impl Repo {
-    /// Applies `patch` to the files, and never to the index. The inner error says why it does not apply.
-    pub fn apply(&self, store: &Path, patch: &str) -> Result<Result<(), String>> {
-        let record = record_of(store, patch);
+    /// Applies `fix` to the files, and never to the index. The inner error says why it does not apply.
+    pub fn apply(&self, fix: &Fix) -> Result<Result<(), String>> {
+        let record = record_of(fix);
         let _turn = Lock::dir(&record.with_file_name(""))?;
-        let edits = match fs::read(&record) {
-            Ok(begun) => serde_json::from_slice(&begun)?,
-            Err(_) => match self.rehearse(store, patch, &[])? {
-                Ok(edits) => edits,
-                Err(reason) => return Ok(Err(reason)),
-            },
-        };
-        disk::write(&record, serde_json::to_vec(&edits)?)?;
-        let outcome = self.replace_files(edits)?;
-        fs::remove_file(record)?;
-        Ok(outcome)
+        if !record.exists() {
+            match self.rehearse(fix) {
+                Ok(edits) => user_files::record(&record, serde_json::to_vec(&edits)?)?,
+                Err(reason) => return Ok(Err(format!("{reason:#}"))),
+            }
+        }
+        self.carry_out(&record)
     }
 
-    /// Completes, or else takes back, each patch that a crash left half applied.
+    /// Completes, or else takes back, each fix that a crash left half applied.
     pub fn complete_patches(&self, store: &Path) -> Result<()> {
         let dir = store.join(APPLYING);
         let _turn = Lock::dir(&dir)?;
-        for entry in fs::read_dir(dir)? {
-            let record = entry?.path();
-            if !record.to_string_lossy().ends_with(disk::TEMPORARY_SUFFIX) {
-                self.replace_files(serde_json::from_slice(&fs::read(&record)?)?).map(drop)?;
+        let names = disk::names(&dir).into_iter().filter(|name| !name.ends_with(disk::TEMPORARY_SUFFIX));
+        names.into_iter().try_for_each(|name| self.carry_out(&dir.join(name)).map(drop))
+    }
+
+    /// Whether the files already hold what `fix` makes of them.
+    pub fn is_applied(&self, fix: &Fix) -> bool {
+        let is_idle = |edits: Vec<Edit>| edits.iter().all(|edit| edit.before == edit.after);
+        !record_of(fix).exists() && self.rehearse(fix).is_ok_and(is_idle)
+    }
+
+    /// Why the work tree is on another line of work than `reviewed`, and how to get back to that.
+    pub fn strayed_from(&self, reviewed: &Snapshot) -> Result<Option<String>> {
+        let ask = |question: &[&str]| self.git().args(question).optional();
+        let now = ask(&["symbolic-ref", "-q", "HEAD"])?;
+        let now = now.as_deref().map(|name| name.strip_prefix("refs/heads/").unwrap_or(name));
+        let (name, way_back) = match (reviewed.branch.as_deref(), reviewed.head.as_deref()) {
+            (Some(branch), _) if now == Some(branch) => return Ok(None),
+            (Some(branch), _) => {
+                let exists = ask(&["show-ref", "-q", "--verify", &format!("refs/heads/{branch}")])?.is_some();
+                (branch.to_owned(), exists.then(|| format!("git switch {branch}")))
             }
-            fs::remove_file(record)?;
-        }
-        Ok(())
+            (None, Some(commit)) => {
+                // A commit has no name to go by, so a branch that stands on it counts, and so do commits on top of it.
+                let is_there = match now {
+                    Some(_) => ask(&["rev-parse", "-q", "--verify", "HEAD"])?.as_deref() == Some(commit),
+                    None => ask(&["merge-base", "--is-ancestor", commit, "HEAD"])?.is_some(),
+                };
+                if is_there {
+                    return Ok(None);
+                }
+                (format!("the commit {commit:.12}"), Some(format!("git switch --detach {commit:.12}")))
+            }
+            (None, None) => return Ok(None),
+        };
+        let next = way_back
+            .map_or("run `assize review` here first".into(), |command| format!("run `{command}` first"));
+        Ok(Some(format!("{name} was reviewed, and {} is checked out; {next}", now.unwrap_or("no branch"))))
     }
 
-    /// Whether the files already hold what `patch` makes of them.
-    pub fn is_applied(&self, store: &Path, patch: &str) -> Result<bool> {
-        Ok(!record_of(store, patch).exists() && self.rehearse(store, patch, &["--reverse"])?.is_ok())
-    }
-
-    /// Makes all edits that are not yet made, or else takes back all that are.
-    fn replace_files(&self, mut edits: Vec<Edit>) -> Result<Result<(), String>> {
+    /// Makes all of a record's edits that are not yet made, or else takes back all that are.
+    fn carry_out(&self, record: &Path) -> Result<Result<(), String>> {
+        let recorded = fs::read(record).with_context(|| format!("cannot read {}", record.display()))?;
+        let mut edits: Vec<Edit> = serde_json::from_slice(&recorded)?;
         // Removals come first, as a directory may take the place of a file.
         edits.sort_by_key(|edit| edit.after.is_some());
-        let Err(error) =
-            edits.iter().try_for_each(|edit| self.exchange(&edit.path, &edit.before, &edit.after))
-        else {
-            return Ok(Ok(()));
-        };
-        for edit in edits.iter().rev() {
-            if read(&self.root.join(&edit.path)).is_ok_and(|now| now == edit.after) {
-                self.exchange(&edit.path, &edit.after, &edit.before).with_context(|| format!("{error:#}"))?;
-            }
-        }
-        Ok(Err(format!("{error:#}")))
-    }
-
-    /// Works out what the patch would do, without touching the work tree.
-    fn rehearse(&self, store: &Path, patch: &str, options: &[&str]) -> Result<Result<Vec<Edit>, String>> {
-        let parts = match patch::parts(patch) {
-            Ok(parts) if parts.is_empty() => return Ok(Err("the patch changes no file".to_owned())),
-            Ok(parts) => parts,
-            Err(error) => return Ok(Err(error.to_string())),
-        };
-        if let Some(reason) = parts.iter().find_map(|part| self.objection(part)) {
-            return Ok(Err(reason));
-        }
-        let scratch = Scratch::new(store)?;
-        let (copies, git) = scratch.work_tree()?;
-        let mut originals = Vec::new();
-        for part in parts {
-            let before = read(&self.root.join(&part.path))?;
-            // The patch is on git's version of the file, which may have LF where the user's has CRLF.
-            let lf = before.as_ref().filter(|_| part.expects_lf).and_then(|file| without_cr(&file.bytes));
-            if let Some(file) = &before {
-                let copy = copies.join(&part.path);
-                fs::create_dir_all(copy.with_file_name(""))?;
-                fs::write(&copy, lf.as_ref().unwrap_or(&file.bytes))?;
-                fs::set_permissions(&copy, Permissions::from_mode(file.mode))?;
-            }
-            originals.push((part.path, before, lf.is_some()));
-        }
-        let applied = git.args(["apply", "--whitespace=nowarn"]).args(options).input(patch).output()?;
-        if !applied.status.success() {
-            return Ok(Err(git::complaint(&applied.stderr)));
-        }
-        let mut edits = Vec::new();
-        for (path, before, had_crlf) in originals {
-            let mut after = read(&copies.join(&path))?;
-            if let (Some(old), Some(new)) = (&before, &mut after) {
-                // Git knows only whether a file is executable. The rest of its mode stays the user's.
-                new.mode = match (old.mode & 0o100, new.mode & 0o100) {
-                    (0, 0o100) => old.mode | (old.mode & 0o444) >> 2,
-                    (0o100, 0) => old.mode & !0o111,
-                    _ => old.mode,
-                };
-                if had_crlf {
-                    new.bytes = new.bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+        let file = |edit: &Edit| UserFile::at(&self.root, &edit.path);
+        let outcome = edits.iter().try_for_each(|edit| file(edit)?.exchange(&edit.before, &edit.after));
+        if let Err(error) = &outcome {
+            for edit in edits.iter().rev() {
+                if file(edit).and_then(|file| file.read()).is_ok_and(|now| now == edit.after) {
+                    file(edit)?.exchange(&edit.after, &edit.before).with_context(|| format!("{error:#}"))?;
                 }
             }
-            edits.push(Edit { path: path.into(), before, after });
         }
-        Ok(Ok(edits))
+        user_files::retract(record, recorded)?;
+        Ok(outcome.map_err(|error| format!("{error:#}")))
     }
 
-    /// Why a fix may not touch this path.
-    fn objection(&self, part: &Part) -> Option<String> {
-        let is_plain = |step| matches!(step, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
-        let on_the_way = || part.path.ancestors().filter(|dir| *dir != "").map(|dir| self.root.join(dir));
-        let reason = if part.path == Path::new("") || !part.path.components().all(is_plain) {
-            "is outside the work tree"
-        } else if part.special || on_the_way().any(|path| path.is_symlink() || path.join(".git").exists()) {
-            "is a link or a submodule, or lies behind one"
-        } else {
-            return None;
+    /// Works out what the fix would do, without touching the work tree.
+    fn rehearse(&self, fix: &Fix) -> Result<Vec<Edit>> {
+        fix.parts.iter().map(|part| self.edit(fix, part)).collect()
+    }
+
+    fn edit(&self, fix: &Fix, part: &Part) -> Result<Edit> {
+        let (before, name) = (UserFile::at(&self.root, &part.path)?.read()?, part.path.display());
+        let mut on_the_way = part.path.ancestors().filter(|dir| *dir != "");
+        ensure!(
+            !part.is_special() && !on_the_way.any(|dir| self.root.join(dir).join(".git").exists()),
+            "{name} is a link or a submodule, or lies in one"
+        );
+        let is_executable = |entry: &Entry| entry.mode & 0o100 != 0;
+        let reads_as = |file: &Content, entry| {
+            let bytes = fix.bytes(entry)?;
+            anyhow::Ok(
+                file.bytes == bytes || plain(&bytes).is_some_and(|text| plain(&file.bytes) == Some(text)),
+            )
         };
-        Some(format!("{} {reason}", part.path.display()))
-    }
-
-    /// Turns a file from `old` into `new`, unless it has become something else.
-    fn exchange(&self, path: &OsStr, old: &Option<Content>, new: &Option<Content>) -> Result<()> {
-        let file = self.root.join(path);
-        let now = read(&file)?;
-        if now == *new {
-            return Ok(());
-        }
-        ensure!(now == *old, "{} has been edited since the fix began", path.display());
-        let Some(content) = new else {
-            fs::remove_file(&file).with_context(|| format!("cannot remove {}", path.display()))?;
-            // As with git, a directory goes with its last file.
-            let dirs = file.ancestors().skip(1).take_while(|dir| *dir != self.root);
-            dirs.map_while(|dir| fs::remove_dir(dir).ok()).for_each(drop);
-            return Ok(());
+        let after = match (&part.old, &before, &part.new) {
+            (_, None, None) => None,
+            (Some(old), Some(file), None) if reads_as(file, old)? => None,
+            (_, Some(_), None) => bail!("it deletes {name}, which you have edited"),
+            (None, None, Some(new)) => {
+                let mode = if is_executable(new) { 0o777 } else { 0o666 };
+                Some(Content { bytes: fix.bytes(new)?, mode: disk::within_umask(mode, &fix.after.store)? })
+            }
+            (None, Some(file), Some(new)) if reads_as(file, new)? => Some(file.clone()),
+            (None, Some(_), Some(_)) => bail!("it adds {name}, which exists already"),
+            (Some(_), None, Some(_)) => bail!("it edits {name}, which is gone"),
+            (Some(old), Some(file), Some(new)) => {
+                let merged = merge(&fix.after.store, &fix.bytes(old)?, &file.bytes, &fix.bytes(new)?)?;
+                // Git knows only whether a file is executable. The rest of its mode stays the user's.
+                let mode = match (is_executable(old), is_executable(new)) {
+                    (false, true) => file.mode | (file.mode & 0o444) >> 2,
+                    (true, false) => file.mode & !0o111,
+                    _ => file.mode,
+                };
+                Some(Content {
+                    bytes: merged.with_context(|| format!("it clashes with your edits of {name}"))?,
+                    mode,
+                })
+            }
         };
-        disk::write(&file, &content.bytes)?;
-        Ok(fs::set_permissions(&file, Permissions::from_mode(content.mode))?)
+        Ok(Edit { path: part.path.clone().into(), before, after })
     }
 }
 
-/// The file that holds a patch's edits while they are being made.
-fn record_of(store: &Path, patch: &str) -> PathBuf {
-    store.join(APPLYING).join(sha256(patch))
-}
-
-fn read(path: &Path) -> Result<Option<Content>> {
-    match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_file() => {
-            let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            Ok(Some(Content { bytes, mode: metadata.permissions().mode() & 0o7777 }))
-        }
-        Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Err(error).with_context(|| format!("cannot read {}", path.display()))
-        }
-        _ => Ok(None),
-    }
-}
-
-/// The text with LF line ends, if all of its lines end in CRLF.
-fn without_cr(bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut lines: Vec<_> = bytes.split(|&byte| byte == b'\n').collect();
-    let (_, ended) = lines.split_last_mut().filter(|(_, ended)| !ended.is_empty())?;
-    for line in ended {
-        *line = line.strip_suffix(b"\r")?;
-    }
-    Some(lines.join(&b'\n'))
+/// The file that holds a fix's edits while they are being made.
+fn record_of(fix: &Fix) -> PathBuf {
+    fix.after.store.join(APPLYING).join(fix.id())
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_patch_that_a_crash_left_half_applied_is_completed_or_taken_back() {
-        let part =
-            |name| format!("diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n@@ -1 +1 @@\n-1\n+2\n");
-        let patch = part("a") + &part("b");
-        for (b, applies, expected) in [("1\n", true, ["2\n", "2\n"]), ("mine\n", false, ["1\n", "mine\n"])] {
-            let (dir, store) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-            let (repo, store) = (Repo { root: dir.path().into() }, store.path());
-            let write = |name, text| fs::write(repo.root.join(name), text).unwrap();
-            write("a", "1\n");
-            write("b", "1\n");
-            let edits = repo.rehearse(store, &patch, &[]).unwrap().unwrap();
-            disk::write(&record_of(store, &patch), serde_json::to_vec(&edits).unwrap()).unwrap();
-            write("a", "2\n");
-            write("b", b);
-
-            assert_eq!(repo.apply(store, &patch).unwrap().is_ok(), applies);
-            assert_eq!(["a", "b"].map(|name| fs::read_to_string(repo.root.join(name)).unwrap()), expected);
-            assert_eq!(repo.is_applied(store, &patch).unwrap(), applies);
-
-            // The same happens for a caller that no longer has the patch.
-            disk::write(&record_of(store, &patch), serde_json::to_vec(&edits).unwrap()).unwrap();
-            write("a", "2\n");
-            write("b", b);
-            repo.complete_patches(store).unwrap();
-            assert_eq!(["a", "b"].map(|name| fs::read_to_string(repo.root.join(name)).unwrap()), expected);
-            assert!(!record_of(store, &patch).exists());
-        }
+impl Repo {
+    /// Leaves what a crash leaves that comes before the first file is written.
+    pub(super) fn begin_to_apply(&self, fix: &Fix) {
+        user_files::record(&record_of(fix), serde_json::to_vec(&self.rehearse(fix).unwrap()).unwrap())
+            .unwrap();
     }
 }

@@ -193,7 +193,7 @@ fn fixers_work_in_turn_and_nothing_is_staged() {
 }
 
 #[test]
-fn a_fix_must_pass_verify_which_needs_trust() {
+fn a_fix_must_pass_verify() {
     let sandbox = Sandbox::new();
     sandbox.write(".gitignore", "vendor-cache\n");
     sandbox.write("vendor-cache/needed", "");
@@ -207,15 +207,6 @@ fn a_fix_must_pass_verify_which_needs_trust() {
     sandbox.run(&["fix"]).exits(0);
     assert_has(sandbox.prompt("fixer-A1"), "verify failed");
     assert_eq!(sandbox.read("src/a.py"), BASE_PY);
-
-    let sandbox = reviewed(&[finding("F1", "H")]);
-    sandbox.write(
-        ".assize/settings/engines.yaml",
-        format!("roles: {{review: {{verify: 'touch {}/ran'}}}}", sandbox.root.display()),
-    );
-    sandbox.script("fixer", FIXES_THE_MEAN);
-    assert_has(sandbox.run(&["fix"]).exits(0).stderr, "roles.review.verify");
-    assert!(!sandbox.root.join("ran").exists());
 }
 
 #[test]
@@ -279,6 +270,7 @@ fn on_a_terminal_a_review_goes_through_decisions_fixes_and_the_archive() {
     answer("Why", "next sprint");
     answer("A3: [a]pprove", "reject");
     answer("Why", "no");
+    answer("Fix 1 issue", "y");
     wait_until("it ends", || screen().contains("exit 1"));
     let shown = screen();
     tmux(&["kill-server"]);

@@ -15,6 +15,7 @@ mod destinations;
 mod environments;
 mod files;
 mod finalize;
+mod fixes;
 mod fleet;
 mod fleet_chaos;
 mod fleet_guards;

@@ -10,7 +10,7 @@ use super::sitting::{Conclusion, RunSummary, Sitting};
 use super::workbench::{CRITIQUE, StageRequest, Work, Workbench};
 use crate::base::{blocking, fingerprint, refuse, text};
 use crate::config::Unit;
-use crate::dispatch::patch::Patch;
+use crate::dispatch::patch::{Patch, require_verify};
 use crate::dispatch::{Call, Dispatcher};
 use crate::findings::{Code, Verdict};
 use crate::pipeline::Stage;
@@ -52,6 +52,7 @@ impl Dispatcher {
             refuse!("{} has nothing to critique; give it `artifacts` in the pipeline file", unit.name);
         }
         if request.revise {
+            require_verify(&bench.setup, CRITIQUE)?;
             // Half of a revision is not to be judged.
             let (repo, store) = (&bench.setup.policy.repo, self.store.repo_dir(bench.setup.root()));
             blocking(|| repo.complete_patches(&store))?;

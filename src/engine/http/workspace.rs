@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::base::disk;
+use crate::base::{disk, text_form};
 use crate::repo::Snapshot;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -96,8 +96,19 @@ impl Workspace {
         Ok(matches)
     }
 
+    /// A file that exists keeps its encoding, mark and line ends, which `read` does not show.
     pub fn write(&self, path: &str, content: &str) -> Result<()> {
-        let file = self.writable(path)?;
+        let (file, old) = (self.writable(path)?, self.read(path)?);
+        let content =
+            old.as_ref().map_or_else(|| content.into(), |old| text_form::like(old, content.as_bytes()));
+        let stand_ins = |bytes: &[u8]| {
+            bytes.utf8_chunks().map(|chunk| chunk.valid().matches('\u{fffd}').count()).sum::<usize>()
+        };
+        if old.is_some_and(|old| str::from_utf8(&old).is_err() && stand_ins(&content) > stand_ins(&old)) {
+            bail!(
+                "{path} is not UTF-8, and would lose what you see as \u{fffd}; leave those lines as they are"
+            );
+        }
         fs::create_dir_all(file.parent().unwrap_or(&file))
             .and_then(|()| fs::write(&file, content))
             .with_context(|| format!("cannot write {path}"))

@@ -49,7 +49,7 @@ fn nothing_of_the_users_changes_and_nothing_of_the_repository_runs() {
     let checkout = snapshot.checkout("fixer").unwrap();
     write(&checkout.dir.join("a"), "3\n");
     assert_eq!(contents(&f.repo.root), expected);
-    f.repo.apply(&f.store, &checkout.patch().unwrap()).unwrap().unwrap();
+    f.repo.apply(&Fix::new(&snapshot, &checkout.patch().unwrap()).unwrap()).unwrap().unwrap();
     expected.insert(f.path("a"), "3\n".into());
     assert_eq!(contents(&f.repo.root), expected);
     assert!(!sprung.exists());
@@ -119,7 +119,7 @@ fn a_sha256_repository_works_throughout() {
     assert_eq!(crate::repo::Commits::of(&f.repo).through_links(&commit, "src/a").unwrap().unwrap(), b"1\n");
     let checkout = f.snapshot().checkout("x").unwrap();
     write(&checkout.dir.join("src/a"), b"\0\xff");
-    f.repo.apply(&f.store, &checkout.patch().unwrap()).unwrap().unwrap();
+    f.repo.apply(&Fix::new(&f.snapshot(), &checkout.patch().unwrap()).unwrap()).unwrap().unwrap();
     assert_eq!(fs::read(f.path("src/a")).unwrap(), b"\0\xff");
 }
 

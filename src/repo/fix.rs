@@ -1,0 +1,101 @@
+//! A fixer's patch as the difference between two snapshots.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::objects::{Entry, SUBMODULE, SYMLINK};
+use super::store::{self, Scratch};
+use super::{Snapshot, git};
+use crate::base::text_form::{like, plain};
+
+pub struct Fix {
+    pub(super) before: Snapshot,
+    pub after: Snapshot,
+    pub(super) parts: Vec<Part>,
+}
+
+/// What a fix does to one path. `None` stands for no file.
+pub(super) struct Part {
+    pub path: PathBuf,
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+}
+
+impl Fix {
+    /// Each file keeps its encoding, mark and line ends, unless those are all that the patch changes.
+    pub fn new(before: &Snapshot, patch: &str) -> Result<Self> {
+        let fix = Self::between(before, before.with_patch(patch)?)?;
+        let (mut restored, mut changes_text) = (Vec::new(), false);
+        for part in &fix.parts {
+            let (Some(old), Some(new), false) = (&part.old, &part.new, part.is_special()) else {
+                changes_text = true;
+                continue;
+            };
+            let (old_bytes, new_bytes) = (fix.bytes(old)?, fix.bytes(new)?);
+            changes_text |= plain(&old_bytes) != plain(&new_bytes);
+            let kept = like(&old_bytes, &new_bytes);
+            if kept != new_bytes {
+                let id =
+                    store::git(&before.store).args(["hash-object", "-w", "--stdin"]).input(kept).text()?;
+                restored.push(
+                    [format!("{:o} {id}\t", new.mode).as_bytes(), part.path.as_os_str().as_bytes()].concat(),
+                );
+            }
+        }
+        if restored.is_empty() || !changes_text {
+            return Ok(fix);
+        }
+        let scratch = Scratch::new(&before.store)?;
+        scratch.read_tree(&fix.after.tree)?;
+        scratch.set_entries(git::joined(restored))?;
+        Self::between(before, Snapshot { tree: scratch.write_tree()?, ..fix.after })
+    }
+
+    fn between(before: &Snapshot, after: Snapshot) -> Result<Self> {
+        let diff = ["diff-tree", "-r", "-z", "--no-renames", &before.tree, &after.tree];
+        let listed = store::git(&before.store).args(diff).run()?;
+        let fields: Vec<_> = git::fields(&listed).collect();
+        let parts = fields.as_chunks().0.iter().map(|[about, path]| Part::read(about, path));
+        let parts = parts.collect::<Option<Vec<_>>>().context("cannot read git's list of files")?;
+        ensure!(!parts.is_empty(), "it changes no file");
+        Ok(Self { before: before.clone(), after, parts })
+    }
+
+    /// The paths that it touches.
+    pub fn files(&self) -> Vec<String> {
+        self.parts.iter().map(|part| part.path.to_string_lossy().into_owned()).collect()
+    }
+
+    /// The same for the same patch on the same files.
+    pub fn id(&self) -> String {
+        crate::base::fingerprint([&self.before.tree, &self.after.tree])
+    }
+
+    pub(super) fn bytes(&self, file: &Entry) -> Result<Vec<u8>> {
+        self.after.with_objects(|objects| objects.blob(&file.id))
+    }
+}
+
+impl Part {
+    /// `about` is `:OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS`.
+    fn read(about: &[u8], path: &[u8]) -> Option<Self> {
+        let words: Vec<_> = str::from_utf8(about).ok()?.strip_prefix(':')?.split(' ').collect();
+        let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
+        let entry = |mode, id: &str| {
+            u32::from_str_radix(mode, 8).ok().map(|mode| (mode != 0).then(|| Entry { mode, id: id.into() }))
+        };
+        Some(Self {
+            path: OsStr::from_bytes(path).into(),
+            old: entry(old_mode, old_id)?,
+            new: entry(new_mode, new_id)?,
+        })
+    }
+
+    /// Whether it makes, changes or removes a link or a submodule.
+    pub fn is_special(&self) -> bool {
+        self.old.iter().chain(&self.new).any(|entry| matches!(entry.mode, SYMLINK | SUBMODULE))
+    }
+}
