@@ -106,11 +106,15 @@ pub async fn gc(days: u32, json: bool) -> Result<Exit> {
             0 => String::new(),
             runs => format!(" The storage still lacks {}.", text::count(runs, "run")),
         };
+        let untold = match collected.pending_notifications {
+            0 => String::new(),
+            left => format!(" Receivers have yet to take {}.", text::count(left, "notification")),
+        };
         format!(
-            "Removed the logs of {}, {} and the snapshots of {}. Gave up {}.{pending}",
+            "Removed the logs of {}, {} and the snapshots of {}. Gave up {}.{pending}{untold}",
             text::count(collected.logs, "run"),
             text::count(collected.answers, "cached answer"),
-            text::count(collected.repositories, "deleted work tree"),
+            text::count(collected.repositories, "missing work tree"),
             text::count(collected.abandoned, "interrupted run"),
         )
     })?;

@@ -6,6 +6,7 @@ mod client;
 mod dashboard;
 mod feed;
 mod idle;
+mod notifications;
 mod plan;
 mod queue;
 mod schedule;

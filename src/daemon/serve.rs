@@ -76,6 +76,7 @@ pub async fn serve(Options { config, listen }: Options) -> Result<()> {
     blocking(|| daemon.restore())?;
     tokio::spawn(daemon.clone().keep_schedules());
     tokio::spawn(daemon.clone().keep_uploading());
+    tokio::spawn(daemon.clone().keep_notifying());
 
     let (mut servers, closing) = (JoinSet::new(), CancellationToken::new());
     let server = axum::serve(unix, api::router(&daemon, None));

@@ -12,7 +12,6 @@ use crate::base::disk::Lock;
 use crate::base::{blocking, refuse};
 use crate::findings::{Choice, Correction, Decision, Resolved};
 use crate::levels::Cause;
-use crate::observe;
 use crate::pipeline::{Event, Report, Status};
 use crate::project::{self, Home, Scope};
 use crate::store::{RunFilter, RunRecord};
@@ -116,11 +115,11 @@ impl Batch {
             self.finish().await?;
         } else if self.report().status == Status::Running {
             self.record.report.status = Status::AwaitingDecisions;
-            let Report { verdict, counts, .. } = *self.report();
             // Whoever sees the batch held may want its scope at once, so nothing slow follows the record.
             let outlets = self.dispatcher.outlets(&self.record);
-            self.save(vec![Event::RunHeld { verdict, counts }]).await?;
-            observe::notify(&outlets.notify, self.report(), None, &outlets.secrets);
+            self.record.report.recount();
+            blocking(|| project::write_verdict(&self.scope.dir(None)?, self.report()))?;
+            self.dispatcher.commit_held(&self.record, &outlets)?;
         }
         Ok(self.record.report)
     }

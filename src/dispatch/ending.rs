@@ -1,5 +1,6 @@
 //! Ends runs that have no verdict: cancelled, failed or given up.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,13 +9,19 @@ use super::prepare::Pin;
 use super::{Dispatcher, control};
 use crate::base::secrets::Secrets;
 use crate::base::user_files::Records;
-use crate::base::{Refusal, elapsed_ms, now, refuse};
+use crate::base::{Refusal, blocking, elapsed_ms, now, refuse};
 use crate::engine::Budget;
 use crate::launch::{Placement, Site, SiteOptions};
 use crate::levels::{Cause, Failure, Usage};
 use crate::pipeline::{Ending, Event, Finished, Report, Status};
 use crate::project::{Home, Scope};
+use crate::repo::Repo;
 use crate::store::{RunRecord, is_storage_trouble};
+
+/// Whether a repository can be reached now. A disk that is not mounted may leave an empty directory in its place.
+pub(super) fn is_there(root: &Path) -> bool {
+    blocking(|| Repo::discover(root)).is_ok_and(|repo| repo.root == root)
+}
 
 impl Dispatcher {
     /// Whether some process is carrying the run out.
@@ -38,7 +45,7 @@ impl Dispatcher {
         let record = read()?;
         match (record.report.status, Pin::of(&record)) {
             (status, _) if was_live && !status.is_underway() => Ok(()),
-            (Status::Running, Some(pin)) => {
+            (Status::Running, Some(pin)) if is_there(&record.report.repo) => {
                 let scope = Scope::of(&record.report);
                 let lock = scope.hold()?;
                 match pin.concluded {
@@ -56,21 +63,26 @@ impl Dispatcher {
 
     /// Ends a run that an error has stopped, and returns the error. Only a lack of room leaves it to be
     /// continued: its agents work on, and their results wait for it.
-    pub(super) async fn fail(&self, record: RunRecord, error: anyhow::Error) -> anyhow::Error {
+    pub(super) async fn fail(self: &Arc<Self>, record: RunRecord, error: anyhow::Error) -> anyhow::Error {
         if is_storage_trouble(&error) {
             return error.context("the run is interrupted; once there is room, `assize resume` continues it");
         }
         self.end_early(record, Status::Failed, &format!("{error:#}")).await.err().unwrap_or(error)
     }
 
-    pub(super) async fn abandon(&self, record: RunRecord, reason: &str) -> Result<()> {
+    pub(super) async fn abandon(self: &Arc<Self>, record: RunRecord, reason: &str) -> Result<()> {
         self.end_early(record, Status::Cancelled, reason).await
     }
 
     /// Ends a run that has no verdict. Its finished answers stay in the cache, and its batch number is free again.
     ///
     /// If the run has started, the caller holds its scope.
-    pub async fn end_early(&self, mut record: RunRecord, status: Status, reason: &str) -> Result<()> {
+    pub async fn end_early(
+        self: &Arc<Self>,
+        mut record: RunRecord,
+        status: Status,
+        reason: &str,
+    ) -> Result<()> {
         let (id, outlets) = (record.report.run.clone(), self.outlets(&record));
         let reason = &outlets.secrets.redact(reason);
         let (site, mut panel) = (self.site_of(&record.report)?, self.panel(&id)?);
@@ -94,7 +106,7 @@ impl Dispatcher {
         events.iter().for_each(|event| panel.apply(event));
 
         let report = &mut record.report;
-        if report.batch.is_some() && report.repo.exists() {
+        if report.batch.is_some() {
             self.active(&id, &Scope::of(report))?.retract()?;
         }
         (report.status, report.message, report.batch, report.dir) =

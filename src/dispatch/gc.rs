@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Dispatcher;
+use super::ending::is_there;
 use super::prepare::Pin;
 use crate::base::{Millis, blocking, disk};
 use crate::pipeline::{Report, Status};
@@ -21,10 +22,12 @@ pub struct Collected {
     /// Runs whose logs were removed.
     pub logs: usize,
     pub answers: usize,
-    /// Repositories that no longer exist, whose snapshots and checkouts were removed.
+    /// Repositories that are not there and have only old runs, whose snapshots and checkouts were removed.
     pub repositories: usize,
     /// Runs whose artifacts the storage still lacks.
     pub pending_uploads: usize,
+    /// Notifications that their receivers have still not taken.
+    pub pending_notifications: usize,
 }
 
 impl Dispatcher {
@@ -36,26 +39,25 @@ impl Dispatcher {
         for record in
             self.store.runs(&RunFilter { statuses: &[Status::Running], ..RunFilter::default() }, u32::MAX)?
         {
-            let Report { run, repo, started_at_ms, .. } = &record.report;
-            if !repo.exists() && !self.is_live(run) {
-                self.abandon(record, "its repository is gone").await?;
-                collected.abandoned += 1;
-            } else if *started_at_ms < time && !self.is_live(run) {
+            let Report { run, started_at_ms, .. } = &record.report;
+            if *started_at_ms < time && !self.is_live(run) {
                 collected.abandoned += usize::from(self.cancel(run).await.is_ok());
             }
         }
 
         self.make_up_uploads().await?;
         collected.pending_uploads = self.store.pending_uploads()?.len();
+        collected.pending_notifications = self.send_notifications().await?;
 
         let (mut kept, mut scopes): (HashMap<PathBuf, Vec<Snapshot>>, HashSet<_>) = Default::default();
-        let mut old = Vec::new();
+        let (mut old, mut in_use) = (Vec::new(), HashSet::new());
         self.store.walk(&RunFilter::default(), |record| {
             let (pin, report) = (Pin::of(&record), record.report);
             let is_needed = report.started_at_ms >= time || Status::OPEN.contains(&report.status);
             // `fix` and `--since-last` work on a scope's latest batch, however old it is.
             let is_latest =
                 report.batch.is_some() && scopes.insert((report.repo.clone(), report.review_type.clone()));
+            in_use.extend(is_needed.then(|| report.repo.clone()));
             let snapshots = kept.entry(report.repo.clone()).or_default();
             snapshots.extend(
                 pin.filter(|_| is_needed || is_latest)
@@ -76,9 +78,10 @@ impl Dispatcher {
         blocking(|| {
             for (root, snapshots) in kept {
                 let dir = self.store.repo_dir(&root);
-                if dir.exists() && root.exists() {
+                // Snapshots borrow a repository's objects, so while it is away they stay or go as a whole.
+                if dir.exists() && is_there(&root) {
                     repo::prune(&dir, &snapshots)?;
-                } else if dir.exists() {
+                } else if dir.exists() && !in_use.contains(&root) {
                     disk::remove_dir(&dir)?;
                     collected.repositories += 1;
                 }

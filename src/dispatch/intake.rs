@@ -123,7 +123,7 @@ impl Dispatcher {
     }
 
     async fn no_changes(
-        &self,
+        self: &Arc<Self>,
         id: String,
         is_queued: bool,
         request: &Request,

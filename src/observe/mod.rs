@@ -9,16 +9,18 @@ mod spans;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use tracing_subscriber::prelude::*;
 
 pub use logs::log;
 pub use metrics::Metrics;
-pub use notify::notify;
+pub use notify::{Delivery, address_of, notifications, post};
 pub use spans::{RunSpans, note_ending, run_span};
 
-/// How long a process that is done waits for what it is still sending.
-const PARTING: Duration = Duration::from_secs(3);
+/// How long a process that is done waits for notifications and uploads. It outlasts a receiver's restart.
+const PARTING: Duration = Duration::from_secs(6);
+const PARTING_OF_SPANS: Duration = Duration::from_secs(3);
 
 static BACKGROUND: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
@@ -42,10 +44,12 @@ pub fn in_background(work: impl Future<Output = ()> + Send + 'static) {
 /// Gives notifications, uploads and spans a moment to leave before the process ends.
 pub async fn flush() {
     BACKGROUND.close();
-    let spans = tokio::task::spawn_blocking(|| spans::flush(PARTING));
-    let _ = tokio::time::timeout(PARTING, async { tokio::join!(BACKGROUND.wait(), spans) }).await;
+    let spans = tokio::task::spawn_blocking(|| spans::flush(PARTING_OF_SPANS));
+    let _ = tokio::join!(timeout(PARTING, BACKGROUND.wait()), timeout(PARTING_OF_SPANS, spans));
     if !BACKGROUND.is_empty() {
-        tracing::warn!("leaving without an answer to a notification or a late upload");
+        tracing::warn!(
+            "leaving without an answer to a notification or a late upload; the daemon, the next review or `assize gc` tries again"
+        );
     }
     logs::flush();
 }

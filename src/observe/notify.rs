@@ -2,40 +2,73 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use backon::{ExponentialBuilder, Retryable};
-use reqwest::StatusCode;
+use anyhow::anyhow;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{StatusCode, Url};
 use serde_json::{Value, json};
 
-use super::{in_background, slack};
-use crate::base::http;
+use super::slack;
 use crate::base::secrets::Secrets;
+use crate::base::{fingerprint, http, now};
 use crate::config::{Notify, NotifyFormat, Occasion};
 use crate::findings::Verdict;
 use crate::pipeline::{Report, Status};
+use crate::store::Notification;
 
-const TRIES: usize = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(300);
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// Generous, because a receiver that answers later than this gets the notification again.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Starts the notifications that the run's status calls for, and returns at once. A held run has no summary.
-pub fn notify(targets: &[Notify], report: &Report, summary: Option<&str>, secrets: &Secrets) {
-    for (index, target) in targets.iter().enumerate() {
+/// What came of one request.
+pub enum Delivery {
+    Taken,
+    /// It will never be taken.
+    Refused(anyhow::Error),
+    /// The receiver takes none for now.
+    Unavailable(anyhow::Error),
+    /// It may be taken later, and another perhaps at once.
+    Failed(anyhow::Error),
+}
+
+/// The notifications that the run's status calls for. A held run has no summary.
+pub fn notifications(
+    targets: &[Notify],
+    report: &Report,
+    summary: Option<&str>,
+    secrets: &Secrets,
+) -> Vec<Notification> {
+    let notification = |(position, target): (u32, &Notify)| {
         let occasions = target.on.as_deref().unwrap_or(&[Occasion::Completed, Occasion::Failed]);
         if !occasions.iter().any(|occasion| applies(*occasion, report)) {
-            continue;
+            return None;
         }
+        let run = report.run.clone();
+        let url = target
+            .address()
+            .map_err(|problem| tracing::warn!(run, "notify.{position} was not told of the run: {problem}"));
         let body = match target.format {
             NotifyFormat::Slack => slack::message(report, secrets),
             NotifyFormat::Webhook => webhook(report, summary),
         };
-        let (target, run) = (target.clone(), report.run.clone());
-        in_background(async move {
-            if let Err(error) = post(&target, &body).await {
-                tracing::warn!(run, "notify.{index} was not told of the run: {error:#}");
-            }
-        });
-    }
+        let key = format!("{run}-{:08x}", fastrand::u32(..));
+        Some(Notification {
+            key,
+            run,
+            position,
+            receiver: receiver(&url.ok()?),
+            body: body.to_string(),
+            at: now(),
+        })
+    };
+    (0..).zip(targets).filter_map(notification).collect()
+}
+
+fn receiver(url: &Url) -> String {
+    fingerprint(["receiver", url.as_str()])
+}
+
+/// The URL among `targets` that a notification's `receiver` stands for.
+pub fn address_of(wanted: &str, targets: &[Notify]) -> Option<Url> {
+    targets.iter().filter_map(|target| target.address().ok()).find(|url| receiver(url) == wanted)
 }
 
 fn applies(occasion: Occasion, report: &Report) -> bool {
@@ -69,18 +102,25 @@ fn webhook(report: &Report, summary: Option<&str>) -> Value {
     })
 }
 
-async fn post(target: &Notify, body: &Value) -> Result<()> {
-    let url = target.address().map_err(|problem| anyhow!(problem))?;
-    let client = http::client(&url).map_err(|problem| anyhow!(problem))?;
-    let send =
-        || async { client.post(url.clone()).timeout(TIMEOUT).json(body).send().await?.error_for_status() };
-    let may_pass = |error: &reqwest::Error| {
-        error
-            .status()
-            .is_none_or(|status| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS)
+/// Makes one request. No error gives the URL away.
+pub async fn post(url: &Url, Notification { key, body, .. }: &Notification) -> Delivery {
+    let request = match http::client(url) {
+        Ok(client) => client.post(url.clone()).timeout(TIMEOUT),
+        Err(problem) => return Delivery::Unavailable(anyhow!(problem)),
     };
-    let backoff = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(TRIES - 1);
-    let status = send.retry(backoff).when(may_pass).await.map_err(reqwest::Error::without_url)?.status();
-    anyhow::ensure!(status.is_success(), "HTTP {status}; redirects are not followed");
-    Ok(())
+    let request = request.header(CONTENT_TYPE, "application/json").header("idempotency-key", key);
+    let error = match request.body(body.clone()).send().await.and_then(|answer| answer.error_for_status()) {
+        Ok(answer) if answer.status().is_success() => return Delivery::Taken,
+        Ok(answer) => {
+            return Delivery::Refused(anyhow!("HTTP {}; redirects are not followed", answer.status()));
+        }
+        Err(error) => error.without_url(),
+    };
+    match error.status() {
+        Some(StatusCode::INTERNAL_SERVER_ERROR) => Delivery::Failed(error.into()),
+        Some(status) if status.is_client_error() && !matches!(status.as_u16(), 408 | 425 | 429) => {
+            Delivery::Refused(error.into())
+        }
+        _ => Delivery::Unavailable(error.into()),
+    }
 }

@@ -4,6 +4,7 @@ mod audit;
 mod daemon;
 mod engines;
 mod ledgers;
+mod notifications;
 mod own_policy;
 mod runs;
 mod trust;
@@ -18,6 +19,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
 pub use audit::AuditEntry;
+pub use notifications::Notification;
 pub use own_policy::{Edit, KeptDismissal};
 pub use runs::{Envelope, RunFilter, RunRecord};
 pub use trust::Trusted;

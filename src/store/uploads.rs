@@ -7,7 +7,7 @@ use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Envelope, RunRecord, Store, json, runs};
+use super::{Envelope, Notification, RunRecord, Store, json, notifications, runs};
 use crate::config::Storage;
 use crate::pipeline::Event;
 
@@ -32,12 +32,19 @@ pub struct Seal {
 }
 
 impl Store {
-    /// [`Store::commit`], with the run's seal in the same transaction.
-    pub fn commit_sealed(&self, record: &RunRecord, seal: &Seal, events: &[Event]) -> Result<Vec<Envelope>> {
+    /// [`Store::commit`], with the run's seal and its notifications in the same transaction.
+    pub fn commit_sealed(
+        &self,
+        record: &RunRecord,
+        seal: &Seal,
+        events: &[Event],
+        due: &[Notification],
+    ) -> Result<Vec<Envelope>> {
         let run = &record.report.run;
         self.write(|transaction| {
             let row = params![run, seal.pending, serde_json::to_string(seal)?];
             transaction.execute("INSERT OR REPLACE INTO seals VALUES (?, ?, ?)", row)?;
+            notifications::add(transaction, due)?;
             runs::append(transaction, run, Some(record), events)
         })
     }

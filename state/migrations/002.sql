@@ -22,3 +22,14 @@ CREATE TABLE kept_dismissals (
     lost INTEGER NOT NULL,
     PRIMARY KEY (repo, id)
 );
+
+-- What no receiver has taken yet. `receiver` is a hash of the URL, which stays in the settings.
+CREATE TABLE notifications (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL UNIQUE,
+    run TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    receiver TEXT NOT NULL,
+    body TEXT NOT NULL,
+    at INTEGER NOT NULL
+);

@@ -32,6 +32,7 @@ mod levels;
 mod local_model;
 mod manual;
 mod mcp;
+mod notifications;
 mod observe;
 mod policy;
 mod resume;

@@ -29,13 +29,13 @@ impl Dispatcher {
         Ok(!self.store.pending_uploads()?.is_empty())
     }
 
-    /// [`Dispatcher::make_up_uploads`], beside whatever the caller does next.
+    /// [`Dispatcher::make_up_uploads`] and [`Dispatcher::send_notifications`], beside whatever the caller does next.
     pub(in crate::dispatch) fn make_up_uploads_meanwhile(self: &Arc<Self>) {
         let Ok(turn) = self.making_up.clone().try_lock_owned() else { return };
         let dispatcher = self.clone();
         observe::in_background(async move {
-            // What is still pending says so in its own run's warnings.
-            let _ = dispatcher.make_up_uploads().await;
+            // What is still pending was reported when its own run ended.
+            let _ = tokio::join!(dispatcher.make_up_uploads(), dispatcher.send_notifications());
             drop(turn);
         });
     }
@@ -67,6 +67,6 @@ impl Dispatcher {
             summary_sha256: seal.files[SUMMARY].sha256.clone(),
             uri: self.shelf(&record.report, &seal)?.uri(),
         };
-        self.commit_sealed(&record, &seal, &[uploaded])
+        self.commit_sealed(&record, &seal, &[uploaded], &[])
     }
 }

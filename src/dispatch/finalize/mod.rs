@@ -5,12 +5,14 @@
 
 mod artifacts;
 mod make_up;
+mod notifications;
 mod outlets;
 mod shelf;
 mod summary;
 mod verify;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use tracing::{Instrument, info_span};
@@ -26,7 +28,7 @@ use crate::base::disk::{self, Lock};
 use crate::base::{blocking, text, user_files};
 use crate::observe;
 use crate::pipeline::{Event, Report, Status};
-use crate::store::{RunRecord, Seal};
+use crate::store::{Notification, RunRecord, Seal};
 
 const SUMMARY: &str = "summary.json";
 
@@ -42,7 +44,7 @@ impl Dispatcher {
     ///
     /// `dir` holds the run's artifacts, and gets `summary.json`. If they cannot be stored, the report gets a warning.
     pub async fn finalize(
-        &self,
+        self: &Arc<Self>,
         record: &mut RunRecord,
         dir: Option<&Path>,
         outlets: &Outlets,
@@ -57,7 +59,7 @@ impl Dispatcher {
     }
 
     async fn seal(
-        &self,
+        self: &Arc<Self>,
         record: &mut RunRecord,
         dir: Option<&Path>,
         outlets: &Outlets,
@@ -102,10 +104,10 @@ impl Dispatcher {
             }
             _ => Event::WorkflowCompleted { status, verdict, counts },
         });
-        self.commit_sealed(record, &seal, &events)?;
-        if !again {
-            observe::notify(&outlets.notify, &record.report, Some(&summary), &outlets.secrets);
-        }
+        let targets = if again { &[][..] } else { &outlets.notify };
+        let due = observe::notifications(targets, &record.report, Some(&summary), &outlets.secrets);
+        self.commit_sealed(record, &seal, &events, &due)?;
+        self.start_sending(due, targets);
         Ok(())
     }
 
@@ -156,8 +158,14 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn commit_sealed(&self, record: &RunRecord, seal: &Seal, events: &[Event]) -> Result<()> {
-        self.publish(blocking(|| self.store.commit_sealed(record, seal, events))?);
+    fn commit_sealed(
+        &self,
+        record: &RunRecord,
+        seal: &Seal,
+        events: &[Event],
+        due: &[Notification],
+    ) -> Result<()> {
+        self.publish(blocking(|| self.store.commit_sealed(record, seal, events, due))?);
         if !seal.pending {
             // The run is recorded, and an outbox counts only while its upload is pending.
             let _ = disk::remove_dir(&self.outbox(&record.report.run));

@@ -85,7 +85,7 @@ impl Dispatcher {
 
     /// Takes the records in `held`, and ends the runs left there that were about other work.
     pub(super) async fn hold(
-        &self,
+        self: &Arc<Self>,
         bench: &Workbench,
         request: &StageRequest,
         work: &Work<'_>,
