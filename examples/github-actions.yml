@@ -53,9 +53,8 @@ jobs:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           TARGET: ${{ github.event.pull_request.base.sha }}
         run: |
-          base=$(git merge-base "$TARGET" HEAD)
           code=0
-          assize review --base "$base" --policy-from "$TARGET" --json >"$RUNNER_TEMP/assize.json" || code=$?
+          assize review --base "$TARGET" --policy-from "$TARGET" --json >"$RUNNER_TEMP/assize.json" || code=$?
           echo "batch=$(jq -r '.batch // empty' "$RUNNER_TEMP/assize.json")" >>"$GITHUB_OUTPUT"
           exit "$code"
 

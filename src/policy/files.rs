@@ -68,16 +68,40 @@ impl Policy {
 
     /// The text in force of a file that `flag` names, given the `text` that it has on disk.
     pub fn named_file(&self, flag: &str, file: &Path, text: &str) -> Result<String> {
-        let Source::Base(change) = &self.source else { return Ok(text.to_owned()) };
-        // A link of the repository is the change's to redirect, wherever it leads.
-        let places = [std::path::absolute(file)?, file.canonicalize()?];
-        let inside = places.iter().filter_map(|place| place.strip_prefix(&self.repo.root).ok()?.to_str());
-        let Some(path) = inside.into_iter().find(|path| disk::is_plain(path)) else {
-            return Ok(text.to_owned());
-        };
+        // A change can redirect a link, and can edit the file that it leads to.
+        let places = [std::path::absolute(file), file.canonicalize()];
+        let inside =
+            places.iter().flatten().filter_map(|place| place.strip_prefix(&self.repo.root).ok()?.to_str());
+        let text = text::clean(text);
+        for path in inside.filter(|path| disk::is_plain(path)) {
+            let in_force = match &self.source {
+                Source::WorkTree => continue,
+                Source::Commit(commit) => self.named_in_commit(commit, path, &text)?,
+                Source::Base(change) => self.named_in_change(change, flag, path, &text)?,
+            };
+            if in_force != text {
+                return Ok(in_force);
+            }
+        }
+        Ok(text)
+    }
+
+    fn named_in_commit(&self, commit: &str, path: &str, text: &str) -> Result<String> {
+        let (head, named) =
+            (self.stored(&self.repo.checked_out()?, path)?, locked(&self.commits).at(commit, path)?);
+        match decoded(&named) {
+            Some(text) => Ok(text),
+            None if head == Stored::Nothing || head == named => Ok(text.to_owned()),
+            None => refuse!(
+                "{commit:.12}, which --policy-from names, has no {path}; name a file outside the repository"
+            ),
+        }
+    }
+
+    fn named_in_change(&self, change: &Change, flag: &str, path: &str, text: &str) -> Result<String> {
         let flag = format!("{flag} {path}");
         locked(&self.notes).flags.insert(flag.clone());
-        let chosen = self.in_force(change, path, Some(text::clean(text)));
+        let chosen = self.in_force(change, path, Some(text.to_owned()));
         if !self.withheld().iter().any(|withheld| withheld == path) {
             locked(&self.notes).flags.remove(&flag);
         }

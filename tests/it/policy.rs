@@ -201,6 +201,9 @@ fn a_config_inside_the_repository_is_the_bases_too() {
     let review = |file, code| sandbox.run(&["review", "--json", "--config", file]).exits(code);
     assert_has(review("ci/assize.yaml", 1).stdout, "run `assize trust --config ci/assize.yaml`");
     assert_has(review("ci/new.yaml", 2).stderr, "run `assize trust --config ci/new.yaml`");
+    sandbox.run(&["review", "--config", "ci/assize.yaml", "--policy-from", "main"]).exits(1);
+    std::os::unix::fs::symlink("assize.yaml", sandbox.repo.join("ci/link.yaml")).unwrap();
+    review("ci/link.yaml", 1);
     sandbox.run(&["trust", "--config", "ci/new.yaml"]).exits(0);
     review("ci/new.yaml", 0);
 }
