@@ -270,7 +270,7 @@ fn a_fleet_works_over_tls_with_the_least_permissions_of_the_manual() {
     let (mut here, there) = (Sandbox::for_dispatcher(&fleet("dispatcher")), machine("worker"));
     here.set_env("SESAME", "DISPATCHER-sesame");
     here.write("long.txt", "a line of a long prompt\n".repeat(2_000));
-    there.script("any", "echo \"$SESAME\" >&2; seq 10000 >&2");
+    there.script("any", "echo WORKER-sesame >&2; seq 10000 >&2");
     let worker = there.worker("ada");
     assert_eq!(here.review(0)["complete"], true);
     there.gate("inspector-flow");

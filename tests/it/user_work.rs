@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::support::*;
 
 /// The parts of the source that work in the state directory, and never in a user's repository.
-const IN_THE_STATE_DIRECTORY: [&str; 12] = [
+const IN_THE_STATE_DIRECTORY: [&str; 13] = [
     "base/",
     "daemon/",
     "engine/",
@@ -18,6 +18,7 @@ const IN_THE_STATE_DIRECTORY: [&str; 12] = [
     "repo/",
     "store/",
     "cli/manual.rs",
+    "outbound/editable.rs",
     "dispatch/control.rs",
     "dispatch/engines.rs",
     "dispatch/gc.rs",
