@@ -1,6 +1,7 @@
 //! Writes the prompts for a change.
 
 mod diff;
+mod digest;
 mod library;
 mod review;
 mod schemas;

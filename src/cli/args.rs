@@ -113,20 +113,20 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Record decisions on the latest batch; asks for each when given none
+    /// Record decisions on a batch; asks for each when given none
     Decide(DecideArgs),
-    /// Correct the auditor on one issue of the latest batch
+    /// Correct the auditor on one issue of a batch
     Override(OverrideArgs),
-    /// Fix the approved issues of the latest batch in the work tree
+    /// Fix the approved issues of a batch in the work tree
     Fix {
         /// Settings in place of those that the review was given
         #[arg(long, value_name = "FILE")]
         config: Option<PathBuf>,
         #[command(flatten)]
-        batch: LatestBatch,
+        batch: BatchArgs,
     },
     /// Archive a held batch
-    Finish(LatestBatch),
+    Finish(BatchArgs),
     /// Serve the queue, the schedules, the API and the dashboard
     Daemon(super::daemon::DaemonArgs),
     /// Review the artifacts of a pipeline's stage
@@ -206,7 +206,7 @@ pub struct Output {
 
 #[derive(Args)]
 pub struct Which {
-    /// A batch, such as 3 or B3, or a run's id [default: the latest batch]
+    /// A batch, such as 3 or B3, or a run's id [default: the held batch, else the latest]
     pub batch: Option<String>,
     /// Among this role's batches
     #[arg(long, value_parser = lower_case)]
@@ -214,8 +214,11 @@ pub struct Which {
 }
 
 #[derive(Args)]
-pub struct LatestBatch {
-    /// The latest batch of this role
+pub struct BatchArgs {
+    /// A batch, such as 3 or B3, or a run's id [default: the held batch, else the latest that no schedule made]
+    #[arg(long, value_name = "BATCH")]
+    pub batch: Option<String>,
+    /// Among this role's batches
     #[arg(long, value_parser = lower_case)]
     pub role: Option<String>,
     #[command(flatten)]
@@ -249,10 +252,10 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
-    pub(super) fn options(self, app: &super::App) -> RunOptions {
+    pub(super) fn options(&self, app: &super::App) -> RunOptions {
         RunOptions {
-            config: app.path(self.config),
-            policy_from: self.policy_from,
+            config: app.path(self.config.clone()),
+            policy_from: self.policy_from.clone(),
             fresh: self.fresh,
             placement: self.mode,
             timeout_secs: self.timeout,
@@ -267,8 +270,8 @@ pub fn lower_case(text: &str) -> Result<String, String> {
     Ok(text.trim().to_lowercase())
 }
 
-pub fn batch_number(text: &str) -> Result<u32, String> {
-    text.trim_start_matches(['B', 'b']).parse().map_err(|_| "expected a batch such as 3 or B3".into())
+fn batch_number(text: &str) -> Result<u32, String> {
+    crate::dispatch::batch_number(text).ok_or("expected a batch such as 3 or B3".into())
 }
 
 fn dollars(text: &str) -> Result<f64, String> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 use serde::Deserialize;
 
-use super::args::LatestBatch;
+use super::args::BatchArgs;
 use super::dialogue::{ask, is_terminal};
 use super::output::{print_either, table};
 use super::{App, Exit};
@@ -28,7 +28,7 @@ pub struct DecideArgs {
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     #[command(flatten)]
-    batch: LatestBatch,
+    batch: BatchArgs,
 }
 
 #[derive(Args)]
@@ -49,7 +49,7 @@ pub struct OverrideArgs {
     #[arg(long, value_name = "TEXT")]
     reason: String,
     #[command(flatten)]
-    batch: LatestBatch,
+    batch: BatchArgs,
 }
 
 fn class(text: &str) -> Result<Class, String> {
@@ -69,9 +69,10 @@ pub fn user() -> String {
     )
 }
 
-fn open(app: &App, which: &LatestBatch) -> Result<(Arc<Dispatcher>, Batch)> {
+fn open(app: &App, which: &BatchArgs) -> Result<(Arc<Dispatcher>, Batch)> {
     let (repo, dispatcher) = app.open()?;
-    let batch = dispatcher.batch(&dispatcher.latest_batch(&repo.root, which.role.as_deref())?.report.run)?;
+    let run = dispatcher.batch_to_change(&repo.root, which.role.as_deref(), which.batch.as_deref())?;
+    let batch = dispatcher.batch(&run)?;
     Ok((dispatcher, batch))
 }
 
@@ -116,7 +117,7 @@ pub async fn correct(app: &App, args: OverrideArgs) -> Result<Exit> {
     print_either(args.batch.output.json, batch.report(), standing).map(|()| Exit::Fine)
 }
 
-pub async fn fix(app: &App, config: Option<PathBuf>, which: &LatestBatch) -> Result<Exit> {
+pub async fn fix(app: &App, config: Option<PathBuf>, which: &BatchArgs) -> Result<Exit> {
     let (dispatcher, mut batch) = open(app, which)?;
     let (config, call) = (app.path(config), app.call()?);
     let fixes = progress::during(dispatcher.subscribe(), batch.fix(config.as_deref(), &call)).await?;
@@ -128,7 +129,7 @@ pub async fn fix(app: &App, config: Option<PathBuf>, which: &LatestBatch) -> Res
     })
 }
 
-pub async fn finish(app: &App, which: &LatestBatch) -> Result<Exit> {
+pub async fn finish(app: &App, which: &BatchArgs) -> Result<Exit> {
     let (dispatcher, mut batch) = open(app, which)?;
     batch.finish().await?;
     print_either(which.output.json, batch.report(), standing)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::args::{Which, batch_number};
+use super::args::Which;
 use super::output::{print, print_either, table, warn};
 use super::{App, Exit};
 use crate::base::{refuse, text};
@@ -25,32 +25,25 @@ fn find(app: &App, which: &Which) -> Result<Report> {
 
 pub fn find_record(dispatcher: &Dispatcher, repo: &Path, which: &Which) -> Result<RunRecord> {
     let role = which.role.as_deref();
-    let Some(wanted) = &which.batch else {
-        return dispatcher.latest_batch(repo, role);
-    };
-    let record = match batch_number(wanted) {
-        Ok(batch) => dispatcher.store.latest(&RunFilter {
-            repo: Some(repo),
-            role,
-            batch: Some(batch),
-            ..RunFilter::default()
-        })?,
-        Err(_) => dispatcher.store.run(wanted)?,
-    };
-    match record {
-        Some(record) => Ok(record),
-        None => refuse!(
-            "the journal of this machine has no batch or run {wanted}; `assize history` lists the batches and their directories"
-        ),
+    match &which.batch {
+        Some(name) => dispatcher.named_batch(repo, role, name),
+        None => dispatcher.latest_batch(repo, role),
     }
 }
 
+/// A script that asks for the latest batch has to notice that it got none.
+fn exit(report: &Report) -> Exit {
+    if report.overtaken.is_some() { Exit::Incomplete } else { Exit::Fine }
+}
+
 pub fn show(app: &App, which: &Which, json: bool) -> Result<Exit> {
-    print_either(json, &find(app, which)?, terminal::verdict).map(|()| Exit::Fine)
+    let report = find(app, which)?;
+    print_either(json, &report, terminal::verdict).map(|()| exit(&report))
 }
 
 pub fn report(app: &App, which: &Which, format: Format) -> Result<Exit> {
-    print(&report::render(format, &find(app, which)?)?).map(|()| Exit::Fine)
+    let report = find(app, which)?;
+    print(&report::render(format, &report)?).map(|()| exit(&report))
 }
 
 #[derive(Serialize)]

@@ -115,7 +115,10 @@ pub fn main() -> ExitCode {
     {
         return crate::launch::supervise(job.as_ref());
     }
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        review::note_misuse(&error);
+        error.exit()
+    });
     let cancel = CancellationToken::new();
     let exit = run(cli, cancel.clone()).unwrap_or_else(|error| {
         say(&format!(

@@ -4,10 +4,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::{Args, CommandFactory, ValueEnum};
 use serde::Deserialize;
 
-use super::args::{Output, RunArgs, lower_case};
+use super::args::{Cli, Output, RunArgs, lower_case};
 use super::dialogue::{attend, is_terminal};
 use super::output::print_either;
 use super::{App, Exit, dry_run};
@@ -16,6 +16,7 @@ use crate::dispatch::{CRITIQUE, Call, Dispatcher, Request, RunOptions, StageRequ
 use crate::findings::Verdict;
 use crate::levels::Pick;
 use crate::pipeline::{Report, Stage, Status};
+use crate::repo::Repo;
 use crate::report::{progress, terminal};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -101,6 +102,38 @@ impl PickArgs {
 
 pub async fn review(app: &App, role: String, args: ReviewArgs) -> Result<Exit> {
     let (repo, dispatcher) = app.open()?;
+    let (asking, root, options) = (dispatcher.asking()?, repo.root.clone(), args.run.options(app));
+    let is_dry = args.dry_run;
+    let reviewed = start(app, repo, &dispatcher, role.clone(), args).await;
+    reviewed.inspect_err(|error| {
+        if !is_dry {
+            asking.failed(&root, Some(&role), &options, error);
+        }
+    })
+}
+
+/// Notes a review whose command line cannot be read, as far as it tells which repository is meant.
+pub fn note_misuse(error: &clap::Error) -> Option<()> {
+    if !error.use_stderr() || std::env::args_os().any(|word| word == "--dry-run") {
+        return None;
+    }
+    let partial = Cli::command().ignore_errors(true).try_get_matches().ok()?;
+    partial.subcommand_name().filter(|name| ["review", "review-self"].contains(name))?;
+    let dir = partial.get_one::<PathBuf>("dir").map_or(Path::new("."), PathBuf::as_path);
+    let (repo, dispatcher) = (Repo::discover(&dir.canonicalize().ok()?).ok()?, Dispatcher::open().ok()?);
+    let said = error.to_string();
+    let reason = anyhow::anyhow!("{}", said.lines().next()?.trim_start_matches("error: "));
+    dispatcher.asking().ok()?.failed(&repo.root, None, &RunOptions::default(), &reason);
+    Some(())
+}
+
+async fn start(
+    app: &App,
+    repo: Repo,
+    dispatcher: &Arc<Dispatcher>,
+    role: String,
+    args: ReviewArgs,
+) -> Result<Exit> {
     let paths = args.paths.iter().map(|path| in_repository(&repo.root, &app.dir.join(path)));
     let mut paths = paths.collect::<Result<Vec<_>>>()?;
     paths.sort();
@@ -120,14 +153,14 @@ pub async fn review(app: &App, role: String, args: ReviewArgs) -> Result<Exit> {
     };
     let json = args.output.json;
     if args.dry_run {
-        return dry_run::dry_run(&dispatcher, &request, json).await;
+        return dry_run::dry_run(dispatcher, &request, json).await;
     }
     if args.detach {
         return super::daemon::detach(&dispatcher.store, request, json).await;
     }
     let call = call(app, &request, json)?;
     let report = progress::during(dispatcher.subscribe(), dispatcher.review(&request, &call)).await?;
-    conclude(&dispatcher, report, &request, &call, json).await
+    conclude(dispatcher, report, &request, &call, json).await
 }
 
 pub async fn resume(app: &App, json: bool) -> Result<Exit> {

@@ -14,7 +14,7 @@ use crate::pipeline::Status;
 use crate::policy::{Policy, Source};
 use crate::project::Home;
 use crate::repo::Range;
-use crate::store::RunFilter;
+use crate::store::{RunFilter, RunRecord};
 
 pub fn init(app: &App, skill: bool) -> Result<Exit> {
     let (repo, dispatcher) = app.open()?;
@@ -84,8 +84,11 @@ pub async fn cancel(app: &App, run: Option<String>, json: bool) -> Result<Exit> 
             let mut runs: Vec<_> =
                 dispatcher.store.runs(&open, u32::MAX)?.into_iter().map(|record| record.report.run).collect();
             // A batch that is being fixed is live without being marked as running.
-            let latest = dispatcher.latest_batch(&root, None).ok().map(|record| record.report.run);
-            runs.extend(latest.filter(|run| dispatcher.is_live(run) && !runs.contains(run)));
+            let batches = RunFilter { repo: Some(&root), batched: true, ..RunFilter::default() };
+            dispatcher.store.walk(&batches, |RunRecord { report, .. }| {
+                runs.extend(Some(report.run).filter(|run| dispatcher.is_live(run) && !runs.contains(run)));
+                true
+            })?;
             runs
         }
     };

@@ -17,6 +17,8 @@ pub struct DaemonConfig {
     pub roots: Vec<PathBuf>,
     /// What all runs together may use between two local midnights.
     pub daily_budget: DailyBudget,
+    /// Without a `daily_budget`: after how many tokens in a day the daemon's runs ask no more models.
+    pub daily_tokens: u64,
 }
 
 impl Default for DaemonConfig {
@@ -26,6 +28,7 @@ impl Default for DaemonConfig {
             max_queue: const { NonZeroUsize::new(1_000).unwrap() },
             roots: Vec::new(),
             daily_budget: DailyBudget::default(),
+            daily_tokens: 20_000_000,
         }
     }
 }

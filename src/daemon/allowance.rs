@@ -1,6 +1,7 @@
 //! The budget of the day. The journal is its memory, so it outlasts a restart.
 //!
 //! The daemon's runs reserve from it request by request. All other attempts are charged as they end.
+//! Where the user has set none, a limit on the tokens of the daemon's own runs takes its place.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,16 +12,51 @@ use jiff::tz::TimeZone;
 
 use super::Daemon;
 use crate::base::{Millis, locked, now};
-use crate::config::DailyBudget;
+use crate::config::{DaemonConfig, DailyBudget};
 use crate::engine::Budget;
 use crate::levels::Usage;
 use crate::store::Store;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Limits {
+    Budget(DailyBudget),
+    Tokens(u64),
+}
+
+impl Limits {
+    pub fn of(config: &DaemonConfig) -> Self {
+        match config.daily_budget {
+            budget if budget == DailyBudget::default() => Self::Tokens(config.daily_tokens),
+            budget => Self::Budget(budget),
+        }
+    }
+
+    pub fn as_budget(self) -> DailyBudget {
+        match self {
+            Self::Budget(budget) => budget,
+            Self::Tokens(tokens) => DailyBudget { max_tokens: Some(tokens), max_cost: None },
+        }
+    }
+
+    fn enforced(self) -> Arc<Budget> {
+        match self {
+            Self::Budget(budget) => Budget::new(budget.max_tokens, budget.max_cost, Usage::FREE, None),
+            Self::Tokens(tokens) => Budget::backstop(
+                tokens,
+                format!(
+                    "unattended runs have used today's {tokens} tokens; raise daemon.daily_tokens in your own \
+                     engines.yaml, or set daemon.daily_budget, and send the daemon SIGHUP"
+                ),
+            ),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Allowance {
-    limits: DailyBudget,
+    limits: Option<Limits>,
     midnight: Millis,
-    /// None without a limit.
+    /// None until the first update.
     budget: Option<Arc<Budget>>,
     /// The last attempt's end that has been looked at.
     seq: i64,
@@ -32,15 +68,13 @@ pub struct Allowance {
 
 impl Allowance {
     /// Begins anew on another day or with other limits, and charges what the journal has gained.
-    fn update(&mut self, store: &Store, limits: DailyBudget, midnight: Millis) -> Result<()> {
-        if (limits, midnight) != (self.limits, self.midnight) {
-            let budget = (limits != DailyBudget::default())
-                .then(|| Budget::new(limits.max_tokens, limits.max_cost, Usage::FREE, None));
-            *self = Self { limits, midnight, budget, used: Usage::FREE, ..Self::default() };
+    fn update(&mut self, store: &Store, limits: Limits, midnight: Millis) -> Result<()> {
+        if (Some(limits), midnight) != (self.limits, self.midnight) {
+            *self = Self { limits: Some(limits), midnight, used: Usage::FREE, ..Self::default() };
         }
-        let Some(budget) = &self.budget else { return Ok(()) };
+        let budget = self.budget.get_or_insert_with(|| limits.enforced());
         let head = store.last_seq()?;
-        for (seq, run, usage) in store.usage_after(self.seq, midnight)? {
+        for (seq, run, usage) in store.usage_after(self.seq, midnight, matches!(limits, Limits::Budget(_)))? {
             if !self.spenders.contains(&run) {
                 budget.charge(usage);
             }
@@ -75,14 +109,14 @@ impl Drop for Spending<'_> {
 }
 
 impl Daemon {
-    /// Brings the budget up to date. Returns what has been used of it, if there is one.
-    pub(super) fn used_today(&self) -> Result<Option<Usage>> {
+    /// Brings the budget up to date. Returns what has been used of it.
+    pub(super) fn used_today(&self) -> Result<Usage> {
         let mut allowance = locked(&self.allowance);
         let (limits, midnight) =
-            (self.plan().config.daemon.daily_budget, midnight_before(now(), TimeZone::system())?);
+            (Limits::of(&self.plan().config.daemon), midnight_before(now(), TimeZone::system())?);
         let updated = allowance.update(&self.dispatcher.store, limits, midnight);
         self.dispatcher.set_allowance(allowance.budget.clone());
-        updated.map(|()| allowance.budget.as_ref().map(|_| allowance.used))
+        updated.map(|()| allowance.used)
     }
 
     pub(super) fn spend_on(&self, run: &str) -> Result<Spending<'_>> {
@@ -99,7 +133,7 @@ mod tests {
     use crate::levels::Level;
     use crate::pipeline::{Ending, Event, Finished, Mode};
 
-    const LIMITS: DailyBudget = DailyBudget { max_tokens: Some(100), max_cost: None };
+    const LIMITS: Limits = Limits::Budget(DailyBudget { max_tokens: Some(100), max_cost: None });
 
     fn spend(store: &Store, run: &str, input_tokens: u64) {
         let (usage, ending) = (Usage { input_tokens, ..Usage::FREE }, Ending::Answered(true.into()));

@@ -44,6 +44,8 @@ pub fn queued(request: &Request, role: Role) -> RunRecord {
         repo: request.repo.clone(),
         review_type: role.review_type.unwrap_or_default(),
         scope: role.scope.unwrap_or_default(),
+        paths: request.paths.clone(),
+        schedule: request.schedule().map(String::from),
         started_at_ms: now(),
         ..Report::default()
     };

@@ -10,12 +10,13 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Daemon;
-use super::plan::Schedule;
+use super::plan::{Plan, Schedule};
 use super::queue::{errand, is_open, queued};
-use crate::base::{Millis, blocking, now, until};
+use crate::base::{Millis, blocking, now, refuse, until};
 use crate::config::ScheduleConfig;
-use crate::dispatch::{Errand, Pin, Request};
+use crate::dispatch::{Errand, Forerunner, Request};
 use crate::pipeline::Status;
+use crate::repo::{Range, Repo, Tip};
 use crate::store::{RunFilter, RunRecord};
 
 /// What the journal keeps of a schedule.
@@ -28,7 +29,20 @@ struct State {
     settled_at: Millis,
     /// The branch, and the commit after which its commits count until there is a complete batch.
     origin: Option<(String, String)>,
+    /// The repository that has `origin`.
+    repo: Option<PathBuf>,
     last: Option<Firing>,
+}
+
+impl State {
+    fn origin_in(&self, repo: &Repo, branch: &str) -> Option<String> {
+        let (own, commit) = self.origin.clone()?;
+        (own == branch && self.repo.as_ref().is_none_or(|own| *own == repo.root)).then_some(commit)
+    }
+
+    fn set_origin(&mut self, repo: &Repo, branch: String, commit: Option<String>) {
+        (self.origin, self.repo) = (Some(branch).zip(commit), Some(repo.root.clone()));
+    }
 }
 
 /// What came of a time when a schedule was due.
@@ -82,7 +96,43 @@ fn request(config: &ScheduleConfig) -> Request {
     }
 }
 
+/// Where a schedule's branch stands, as far as that is known without a fetch.
+fn known_tip(repo: &Repo, config: &ScheduleConfig) -> Result<Tip> {
+    match &config.branch {
+        Some(branch) if config.fetch => repo.tip(Some(branch), false).or_else(|_| {
+            Ok(Tip {
+                commit: repo.resolve(&format!("refs/remotes/origin/{branch}"))?,
+                branch: branch.clone(),
+            })
+        }),
+        branch => repo.tip(branch.as_deref(), false),
+    }
+}
+
 impl Daemon {
+    /// Gives each schedule of a branch its starting point, so that a commit before its first time is reviewed.
+    pub(super) fn note_origins(&self, plan: &Plan) {
+        let store = &self.dispatcher.store;
+        let note = |config: &ScheduleConfig| {
+            let (repo, mut state) =
+                (plan.repo(&config.repo)?, store.schedule_state::<State>(&config.name)?.unwrap_or_default());
+            let tip = known_tip(&repo, config)?;
+            if state.origin_in(&repo, &tip.branch).is_some() {
+                return Ok(());
+            }
+            let origin = repo.base_of(&Range::Commits(config.base.clone(), tip.clone()))?;
+            state.set_origin(&repo, tip.branch, origin);
+            store.keep_schedule_state(&config.name, &state)
+        };
+        let configs = plan.schedules.iter().map(|schedule| &schedule.config);
+        for config in configs.filter(|config| config.fetch || config.branch.is_some()) {
+            if let Err(error) = note(config) {
+                let problem = plan.secrets.redact(&format!("{error:#}"));
+                tracing::warn!(schedule = config.name, "it has no starting point yet: {problem}");
+            }
+        }
+    }
+
     /// Keeps a task for each schedule of the plan that is in force, until the daemon drains.
     pub(super) async fn keep_schedules(self: Arc<Self>) {
         let mut plans = self.plan.subscribe();
@@ -94,6 +144,8 @@ impl Daemon {
             stop.cancel();
             // One that is firing ends first, so that it cannot cross with its successor.
             tasks.join_all().await;
+            // It may have written its state over the starting point that the reload noted.
+            blocking(|| self.note_origins(&self.plan()));
         }
     }
 
@@ -182,20 +234,34 @@ impl Daemon {
         let counts = |record: &RunRecord| {
             is_own(record) && record.report.complete && (branch.is_none() || record.report.branch == branch)
         };
-        let reviewed = store.find(&ended, counts)?.as_ref().and_then(Pin::of).map(|pin| pin.snapshot);
-        if let Some(branch) = &branch {
-            let origin = state.origin.clone().filter(|origin| origin.0 == *branch).map(|origin| origin.1);
-            let known = [reviewed.as_ref().and_then(|snapshot| snapshot.head.clone()), origin];
-            // After a forced push, git may have pruned a commit.
-            let since = known.into_iter().flatten().find(|commit| repo.resolve(commit).is_ok());
-            request.base = since.or(request.base);
-        }
+        let reviewed = store.find(&ended, counts)?.and_then(Forerunner::of);
+        let Some(branch) = branch else {
+            let snapshot = setup.snapshot(store, &role, &request)?;
+            let is_reviewed = |last: Forerunner| {
+                last.snapshot.tree == snapshot.tree && last.stands_for(&setup, &request, &role, &snapshot)
+            };
+            if snapshot.tree == snapshot.base_tree || reviewed.is_some_and(is_reviewed) {
+                return Ok((FiringOutcome::Unchanged, None));
+            }
+            return Ok((FiringOutcome::Queued, Some(self.submit(request, None, Default::default())?)));
+        };
+
+        let last = reviewed.map(|last| last.snapshot);
+        let known = [last.as_ref().and_then(|last| last.head.clone()), state.origin_in(repo, &branch)];
+        // After a forced push, git may have pruned a commit.
+        let since = known.iter().flatten().find(|commit| repo.resolve(commit).is_ok()).cloned();
+        request.base = since.or(request.base);
         let snapshot = setup.snapshot(store, &role, &request)?;
-        if branch.is_some() {
-            (state.origin, request.base) =
-                (branch.zip(snapshot.base.clone()), snapshot.base.clone().or(request.base));
+        let is_reviewed = last.is_some_and(|last| last.tree == snapshot.tree);
+        let is_empty = snapshot.tree == snapshot.base_tree;
+        if is_empty && !is_reviewed && request.base.is_none() && known.iter().any(Option::is_some) {
+            refuse!(
+                "the commits of {branch} that it knew are gone; set the schedule's `base` to the one to go on from"
+            );
         }
-        if snapshot.tree == snapshot.base_tree || reviewed.is_some_and(|last| last.tree == snapshot.tree) {
+        state.set_origin(repo, branch, snapshot.base.clone());
+        request.base = snapshot.base.or(request.base);
+        if is_empty || is_reviewed {
             return Ok((FiringOutcome::Unchanged, None));
         }
         Ok((FiringOutcome::Queued, Some(self.submit(request, None, Default::default())?)))

@@ -74,6 +74,7 @@ pub async fn serve(Options { config, listen }: Options) -> Result<()> {
     let _pokes = Control::listen(&dir, move || grown.send_replace(()))?;
     tokio::spawn(daemon.clone().watch_journal(Feed::new(&daemon, None)?));
     blocking(|| daemon.restore())?;
+    blocking(|| daemon.note_origins(&daemon.plan()));
     tokio::spawn(daemon.clone().keep_schedules());
     tokio::spawn(daemon.clone().keep_uploading());
     tokio::spawn(daemon.clone().keep_notifying());
@@ -125,6 +126,7 @@ impl Daemon {
     fn reload(self: &Arc<Self>) {
         match Plan::load(self.config.as_deref()) {
             Ok(plan) => {
+                self.note_origins(&plan);
                 self.plan.send_replace(Arc::new(plan));
                 self.start_runs();
                 tracing::info!("reloaded the settings");

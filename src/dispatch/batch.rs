@@ -1,6 +1,5 @@
 //! A batch with a verdict: the lead's overrides, decisions, and the archive.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -27,47 +26,46 @@ pub struct Batch {
 }
 
 impl Dispatcher {
-    /// The newest run of a repository that has a batch.
-    pub fn latest_batch(&self, repo: &Path, role: Option<&str>) -> Result<RunRecord> {
-        match self.store.latest(&RunFilter {
-            repo: Some(repo),
-            role,
-            batched: true,
-            ..RunFilter::default()
-        })? {
-            Some(record) => Ok(record),
-            None => refuse!("this repository has no batch yet; run `assize review`"),
-        }
-    }
-
-    /// Its report, which must not pass for that of a later review that is queued, failed or was cancelled.
-    pub fn latest_report(&self, repo: &Path, role: Option<&str>) -> Result<Report> {
-        let mut report = self.report(self.latest_batch(repo, role)?)?;
-        let filter = RunFilter { repo: Some(repo), role: Some(&report.role), ..RunFilter::default() };
-        let is_unfinished =
-            |other: &Report| matches!(other.status, Status::Queued | Status::Failed | Status::Cancelled);
-        let newest = self
-            .store
-            .find(&filter, |other| other.report.run == report.run || is_unfinished(&other.report))?;
-        report.overtaken =
-            newest.map(|newest| newest.report).filter(|newest| newest.run != report.run).map(|later| {
-                format!(
-                    "This is not the latest review. The run {} came after it, and did not complete: {}",
-                    later.run,
-                    later.message.as_deref().unwrap_or("it is still queued")
-                )
-            });
-        Ok(report)
-    }
-
     /// Opens a run's batch for changes.
     pub fn batch(self: &Arc<Self>, run: &str) -> Result<Batch> {
         let read = || self.store.run(run)?.with_context(|| format!("there is no run {run}"));
         let report = read()?.report;
         let scope = Scope::of(&report);
         let lock = scope.hold()?;
+        if let Some(later) = self.successor(&report)?.filter(|_| !Status::OPEN.contains(&report.status)) {
+            refuse!(
+                "a later review has taken the number of this run's batch; name that one, which is {later}"
+            );
+        }
+        self.write_unwritten(&report, &scope)?;
         // Whoever held the scope until now may have changed the record.
         Batch::new(self, read()?, scope, lock)
+    }
+
+    /// The later run whose batch has the same number, as happens once the records were deleted.
+    fn successor(&self, report: &Report) -> Result<Option<String>> {
+        let (repo, review_type) = (Some(&*report.repo), Some(&*report.review_type));
+        let filter = RunFilter { repo, review_type, batch: report.batch.or(Some(0)), ..RunFilter::default() };
+        Ok(self.store.latest(&filter)?.map(|newest| newest.report.run).filter(|newest| *newest != report.run))
+    }
+
+    /// Writes the entries that the files of `own`'s scope could not take before. The caller holds the scope.
+    pub(super) fn write_unwritten(&self, own: &Report, scope: &Scope) -> Result<()> {
+        blocking(|| {
+            for run in self.store.unwritten(&own.repo, &own.review_type)? {
+                let Some(RunRecord { report, .. }) = self.store.run(&run)? else { continue };
+                if self.successor(&report)?.is_some() {
+                    self.store.set_unwritten(&run, false)?;
+                // Without its directory, it is a batch of another branch.
+                } else if scope.dir(report.batch)?.exists() {
+                    if write_issues(&Home::of(&own.repo), &report).and(scope.record(&report)).is_err() {
+                        break;
+                    }
+                    self.store.set_unwritten(&run, false)?;
+                }
+            }
+            Ok(())
+        })
     }
 }
 
@@ -131,6 +129,7 @@ impl Batch {
             .iter()
             .map(|(id, choice)| docket.decide(id, *choice, reason))
             .collect::<Result<Vec<_>>>()?;
+        self.require_sound_files()?;
         let mut events = Vec::new();
         for (issue, &(_, choice)) in decided.iter().zip(choices) {
             blocking(|| self.remember(issue, issue.user_decision, reason))?;
@@ -149,11 +148,23 @@ impl Batch {
         let mut docket = self.report().docket.clone();
         let correction = &Correction { reason: self.redact(&correction.reason), ..correction.clone() };
         let issue = docket.correct(correction)?;
+        self.require_sound_files()?;
         if correction.eliminate {
             blocking(|| self.remember(&issue, Some(Decision::Rejected), &correction.reason))?;
         }
         self.record.report.docket = docket;
         self.save(vec![Event::Overridden { correction: correction.clone(), by: by.into() }]).await
+    }
+
+    /// A decision goes into several files, and must not be in only some of them.
+    fn require_sound_files(&self) -> Result<()> {
+        let index = || if self.is_archived() { self.scope.check_index() } else { Ok(()) };
+        match blocking(|| self.home.check_issues().and_then(|()| index())) {
+            Ok(()) => Ok(()),
+            Err(problem) => refuse!(
+                "{problem:#}; nothing was recorded, so repair that file (a merge may have left conflict markers) and try again"
+            ),
+        }
     }
 
     fn redact(&self, typed: &str) -> String {
@@ -198,17 +209,17 @@ impl Batch {
             }
             self.record.report.dir = Some(self.scope.relative(Some(number)));
             self.set_final_status();
-            for step in [Home::record_escalations, Home::draft_handover] {
-                let result = step(&self.home, self.report());
-                self.warn_of_user_file(result)?;
+            let drafted = self.home.draft_handover(self.report());
+            self.warn_of_user_file(drafted)?;
+            let written = [write_issues(&self.home, self.report()), self.scope.record(self.report())];
+            if written.iter().any(Result::is_err) {
+                self.dispatcher.store.set_unwritten(&self.report().run, true)?;
             }
-            for Resolved { id, from_batch, resolution } in self.report().docket.resolved.clone() {
-                let closed =
-                    self.home.close_deferral(&self.report().review_type, from_batch, &id, &resolution);
-                self.warn_of_user_file(closed)?;
+            for result in written {
+                self.warn_of_user_file(
+                    result.context("an entry of this batch waits until its file is repaired"),
+                )?;
             }
-            let indexed = self.scope.record(self.report());
-            self.warn_of_user_file(indexed)?;
             project::write_verdict(&self.scope.dir(Some(number))?, self.report())
         })?;
         self.set_final_status();
@@ -239,4 +250,12 @@ impl Batch {
             format!("no inspector completed{}", why.unwrap_or_default())
         });
     }
+}
+
+/// Records a batch's escalations in `issues.yaml`, and closes the deferrals that it has resolved.
+fn write_issues(home: &Home, report: &Report) -> Result<()> {
+    home.record_escalations(report)?;
+    report.docket.resolved.iter().try_for_each(|Resolved { id, from_batch, resolution }| {
+        home.close_deferral(&report.review_type, *from_batch, id, resolution)
+    })
 }

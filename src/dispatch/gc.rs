@@ -55,8 +55,8 @@ impl Dispatcher {
             let (pin, report) = (Pin::of(&record), record.report);
             let is_needed = report.started_at_ms >= time || Status::OPEN.contains(&report.status);
             // `fix` and `--since-last` work on a scope's latest batch, however old it is.
-            let is_latest =
-                report.batch.is_some() && scopes.insert((report.repo.clone(), report.review_type.clone()));
+            let is_latest = report.batch.is_some()
+                && scopes.insert((report.repo.clone(), report.review_type.clone(), report.schedule.clone()));
             in_use.extend(is_needed.then(|| report.repo.clone()));
             let snapshots = kept.entry(report.repo.clone()).or_default();
             snapshots.extend(

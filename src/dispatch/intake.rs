@@ -36,15 +36,21 @@ impl Dispatcher {
 
     /// The review that `assize resume` would continue in a repository.
     pub fn interrupted(&self, repo: &Path) -> Result<Option<RunRecord>> {
-        // Only the newest run of a scope can own its `active/`.
-        let mut scopes = std::collections::HashSet::new();
-        let recent = self.store.runs(&RunFilter { repo: Some(repo), ..RunFilter::default() }, 50)?;
-        let started = recent.into_iter().filter_map(|record| Some((Pin::of(&record)?, record)));
-        let mut newest = started.filter(|(_, record)| scopes.insert(record.report.review_type.clone()));
-        let is_open = |(pin, record): &(Pin, RunRecord)| {
-            !pin.concluded || matches!(record.report.status, Status::Running | Status::AwaitingDecisions)
-        };
-        Ok(newest.find(is_open).map(|(_, record)| record))
+        for scheduled in [false, true] {
+            // Only the newest run of a scope can own its `active/`.
+            let mut scopes = std::collections::HashSet::new();
+            let filter = RunFilter { repo: Some(repo), scheduled: Some(scheduled), ..RunFilter::default() };
+            let recent = self.store.runs(&filter, 50)?;
+            let started = recent.into_iter().filter_map(|record| Some((Pin::of(&record)?, record)));
+            let mut newest = started.filter(|(_, record)| scopes.insert(record.report.review_type.clone()));
+            let is_open = |(pin, record): &(Pin, RunRecord)| {
+                !pin.concluded || matches!(record.report.status, Status::Running | Status::AwaitingDecisions)
+            };
+            if let Some((_, record)) = newest.find(is_open) {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
     }
 
     async fn take_up(
@@ -53,7 +59,7 @@ impl Dispatcher {
         request: &Request,
         call: &Call,
     ) -> Result<Report> {
-        let prepared = self.prepare(request, own.as_ref().and_then(Pin::of), call).await?;
+        let mut prepared = self.prepare(request, own.as_ref().and_then(Pin::of), call).await?;
         let mut id = own.as_ref().map_or_else(new_run_id, |record| record.report.run.clone());
         self.announce(&id, &prepared);
         if prepared.brief.plan.is_empty() {
@@ -63,14 +69,13 @@ impl Dispatcher {
         prepared.setup.home().ensure()?;
         let scope = prepared.scope.clone();
         let mut lock = scope.hold()?;
-        let filter = RunFilter {
-            repo: Some(&prepared.report.repo),
-            review_type: Some(&prepared.report.review_type),
-            statuses: &[Status::Running, Status::AwaitingDecisions],
-            ..RunFilter::default()
-        };
+        self.write_unwritten(&prepared.report, &scope)?;
         // The lock is ours, so whatever the journal has in this scope has lost its dispatcher.
-        for left in self.store.runs(&filter, u32::MAX)? {
+        for left in self.unarchived(&prepared.report)? {
+            // A schedule and the user each have a directory, and leave the other's alone.
+            if left.report.schedule.is_some() != prepared.report.schedule.is_some() {
+                continue;
+            }
             let Some(pin) = Pin::of(&left).filter(|_| left.report.run != id) else { continue };
             let interrupted = left.report.status == Status::Running;
             let continues =
@@ -94,12 +99,16 @@ impl Dispatcher {
         }
 
         let mut earlier = self.store.run(&id)?.filter(|record| Pin::of(record).is_some());
+        let then = earlier.as_ref().and_then(Pin::of);
         if let Some(changed) =
-            earlier.take_if(|record| Pin::of(record).is_some_and(|pin| pin.layout != prepared.pin.layout))
+            earlier.take_if(|_| then.as_ref().is_some_and(|then| !asks_the_same(then, &prepared.pin)))
         {
-            // Its agents' answers would be taken for answers on other files.
-            self.abandon(changed, "the settings now divide the change differently").await?;
+            // Its agents' answers would be taken for answers on other files, or to other prompts.
+            self.abandon(changed, "the settings now give its agents other files or prompts").await?;
             id = new_run_id();
+        } else if then.is_some_and(|then| then.basis != prepared.pin.basis) {
+            // It keeps its paid answers, which then come from two policies.
+            prepared.pin.basis = None;
         }
         let _span = crate::observe::run_span(&id);
         let record = blocking(|| self.begin(&id, earlier, request, &prepared))?;
@@ -110,6 +119,17 @@ impl Dispatcher {
             Ok(None) => Ok(self.store.run(&id)?.unwrap_or(record).report),
             Err(error) => Err(self.fail(record, error).await),
         }
+    }
+
+    /// The runs of a report's scope that have a batch's number and are not archived.
+    fn unarchived(&self, report: &Report) -> Result<Vec<RunRecord>> {
+        let filter = RunFilter {
+            repo: Some(&report.repo),
+            review_type: Some(&report.review_type),
+            statuses: &[Status::Running, Status::AwaitingDecisions],
+            ..RunFilter::default()
+        };
+        self.store.runs(&filter, u32::MAX)
     }
 
     fn announce(&self, id: &str, Prepared { setup, engines, rules, .. }: &Prepared) {
@@ -145,6 +165,7 @@ impl Dispatcher {
         {
             user_files::record(&scope.dir(None)?.join(NO_CHANGES_FILE), NO_CHANGES)?;
         }
+        self.store.drop_unstarted(&report.repo, &report.role)?;
         let mut record = RunRecord { report, request: json!(request), pin: json!(null) };
         if is_queued {
             self.finalize(&mut record, None, &Outlets::of(&setup.settings), Vec::new()).await?;
@@ -177,7 +198,9 @@ impl Dispatcher {
         }
         let earlier = earlier.map(|record| record.report);
         // Another run may have archived a batch between the first look at the index and the lock.
-        let next = prepared.index.next_seq();
+        let others = self.unarchived(&prepared.report)?.into_iter().filter(|other| other.report.run != id);
+        let above_others = others.filter_map(|other| other.report.batch).max().unwrap_or(0).saturating_add(1);
+        let next = prepared.index.next_seq().max(above_others);
         let next = if scope.dir(Some(next))?.exists() { scope.index().next_seq() } else { next };
         let batch = earlier.as_ref().and_then(|report| report.batch).unwrap_or(0).max(next);
         let report = Report {
@@ -222,14 +245,20 @@ impl Dispatcher {
     }
 }
 
+/// Whether the agents of an interrupted run had the files and prompts that they would get now.
+fn asks_the_same(then: &Pin, now: &Pin) -> bool {
+    let bases = then.basis.as_ref().zip(now.basis.as_ref());
+    then.layout == now.layout && bases.is_none_or(|(then, now)| then.prompts == now.prompts)
+}
+
 fn is_same_review(left: &RunRecord, pin: &Pin, request: &Request, now: &Pin) -> bool {
-    let trees = |pin: &Pin| {
-        (pin.snapshot.tree.clone(), pin.snapshot.base_tree.clone(), pin.since.clone(), pin.layout.clone())
-    };
+    let trees = |pin: &Pin| (pin.snapshot.tree.clone(), pin.snapshot.base_tree.clone(), pin.since.clone());
     let is_same_ask = |earlier: Request| {
         (earlier.role == request.role && earlier.paths == request.paths && earlier.options.picks == request.options.picks)
             // An interrupted `--fresh` run has used no cached answer, so another may go on with it.
             && (earlier.options.fresh || !request.options.fresh)
     };
-    trees(pin) == trees(now) && Request::deserialize(&left.request).is_ok_and(is_same_ask)
+    trees(pin) == trees(now)
+        && asks_the_same(pin, now)
+        && Request::deserialize(&left.request).is_ok_and(is_same_ask)
 }

@@ -29,6 +29,7 @@ mod slots;
 mod stage;
 mod sticky;
 mod trust;
+mod which;
 
 use std::sync::Arc;
 
@@ -42,6 +43,7 @@ pub use decisions::withdraw;
 pub use engines::Engines;
 pub use finalize::{Outlets, Verification};
 pub use fix::Fixes;
+pub use forerunner::Forerunner;
 pub use logs::Log;
 pub use prepare::{Pin, Prepared};
 pub use request::{Call, Errand, Request, RunOptions};
@@ -49,6 +51,7 @@ pub use run::Run;
 pub use setup::Setup;
 pub use slots::limit as slot_limit;
 pub use stage::*;
+pub use which::batch_number;
 
 use crate::base::{blocking, now};
 use crate::pipeline::{Agent, Event, Panel, Report, Stage};

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::forerunner::Forerunner;
+use super::forerunner::{Basis, Forerunner};
 use super::{Call, Dispatcher, Engines, Request, Setup, SnapshotCode};
 use crate::base::{blocking, now, refuse};
 use crate::brief::{Brief, Library, Material};
 use crate::pipeline::review::STAGES;
 use crate::pipeline::{Report, Role, Rules};
 use crate::project::{Index, Scope};
-use crate::repo::{Repo, Selection, Snapshot, line_ranges};
+use crate::repo::{Repo, Snapshot, line_ranges};
 use crate::store::{RunRecord, Store};
 
 /// What a review has fixed, kept in its record.
@@ -22,6 +22,9 @@ pub struct Pin {
     pub since: Option<String>,
     /// [`Brief::layout`].
     pub layout: String,
+    /// Without one, no later review builds on it.
+    #[serde(default)]
+    pub basis: Option<Basis>,
     /// The verdict is in; what is left is the lead's work and the archive.
     #[serde(default)]
     pub concluded: bool,
@@ -71,6 +74,8 @@ impl Dispatcher {
             repo: setup.root().to_owned(),
             review_type: role.review_type.clone().unwrap_or_default(),
             scope: role.scope.clone().unwrap_or_default(),
+            paths: request.paths.clone(),
+            schedule: request.schedule().map(String::from),
             thresholds: role.thresholds,
             warnings: setup.settings.warnings.clone(),
             started_at_ms: now(),
@@ -80,12 +85,7 @@ impl Dispatcher {
         let engines = Engines::survey(store, &setup, &rules).await?;
 
         blocking(|| {
-            let selection = Selection {
-                targets: role.targets.clone(),
-                paths: request.paths.clone(),
-                exclude: role.exclude.clone(),
-                include: role.include.clone(),
-            };
+            let selection = request.selection(&role);
             let (whole, earlier) = match pinned {
                 Some(Pin { snapshot, since, .. }) => (
                     snapshot,
@@ -94,7 +94,7 @@ impl Dispatcher {
                 None => {
                     let whole = setup.snapshot(store, &role, request)?;
                     let earlier =
-                        request.since_last.then(|| Forerunner::find(store, request, &whole, &selection));
+                        request.since_last.then(|| Forerunner::find(store, &setup, request, &role, &whole));
                     (whole, earlier.transpose()?.flatten())
                 }
             };
@@ -104,7 +104,7 @@ impl Dispatcher {
             if files.is_empty() {
                 require_paths(&snapshot, &request.paths)?;
             }
-            let scope = setup.home().scope(&report.review_type);
+            let scope = setup.home().scope(&report.review_type).for_run(&report);
             let index = scope.index();
             let mut library = Library::load(&setup.policy, &request.role, &role, &snapshot, &files)?;
             library.memory.pending = setup.policy.tracked_items(&scope, &index, &library.memory)?;
@@ -120,15 +120,23 @@ impl Dispatcher {
                 targets,
                 active_dir,
             })?;
-            brief.plan.carried = earlier.as_ref().and_then(|earlier| earlier.to_carry(&files));
+            let scheduled = Forerunner::of_schedule(store, request, &whole)?;
+            brief.plan.carried =
+                earlier.as_ref().or(scheduled.as_ref()).and_then(|earlier| earlier.to_carry(&files));
             report.since_batch = brief.plan.carried.as_ref().map(|(batch, _)| *batch);
             // Comments on a pull request must lie in its whole diff, whatever part was reviewed.
-            report.hunks = line_ranges(&if earlier.is_some() { whole.change(&selection)? } else { files });
+            let files = if earlier.is_some() { whole.change(&selection)? } else { files };
+            report.hunks = line_ranges(&files);
+            let of_whole =
+                earlier.as_ref().map(|_| Library::load(&setup.policy, &request.role, &role, &whole, &files));
+            let basis =
+                Some(Basis::new(of_whole.transpose()?.as_ref().unwrap_or(&brief.library), &role, &rules));
             report.coverage.skipped = brief.plan.coverage().skipped;
             (report.base, report.commit, report.branch) =
                 (whole.base.clone(), whole.head.clone(), whole.branch.clone());
             let since = earlier.map(|earlier| earlier.report.run);
-            let pin = Pin { snapshot: whole, since, layout: brief.layout(), concluded: false, fixed: None };
+            let pin =
+                Pin { snapshot: whole, since, layout: brief.layout(), basis, concluded: false, fixed: None };
             let code = SnapshotCode::new(snapshot, setup.secrets.clone());
             Ok(Prepared { setup, role, rules, engines, brief, report, scope, index, pin, code })
         })

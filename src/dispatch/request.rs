@@ -62,6 +62,12 @@ impl Request {
     }
 }
 
+impl Request {
+    pub fn schedule(&self) -> Option<&str> {
+        self.errand.as_ref()?.schedule.as_deref()
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Errand {

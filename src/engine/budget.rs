@@ -16,6 +16,8 @@ use crate::levels::{Cause, Failure, Level, Price, Usage};
 pub struct Budget {
     max_tokens: Option<u64>,
     max_cost: Option<f64>,
+    /// See [`Budget::backstop`].
+    backstop: Option<(u64, String)>,
     ledger: Mutex<Ledger>,
     parent: Option<Arc<Budget>>,
     /// One for a budget and all below it, as a settlement in one run makes room in another.
@@ -88,7 +90,15 @@ impl Budget {
     ) -> Arc<Self> {
         let ledger = Mutex::new(Ledger { spent: Amount::of(&spent), ..Ledger::default() });
         let settled = parent.as_ref().map(|parent| parent.settled.clone()).unwrap_or_default();
-        Arc::new(Self { max_tokens, max_cost, ledger, parent, settled })
+        Arc::new(Self { max_tokens, max_cost, backstop: None, ledger, parent, settled })
+    }
+
+    /// Refuses every request, for `reason`, once so many tokens are used. Until then it changes none, so the
+    /// requests that are under way may take it beyond that.
+    pub fn backstop(tokens: u64, reason: String) -> Arc<Self> {
+        let (backstop, (max_tokens, max_cost, ledger, parent, settled)) =
+            (Some((tokens, reason)), Default::default());
+        Arc::new(Self { max_tokens, max_cost, backstop, ledger, parent, settled })
     }
 
     pub fn unlimited() -> Arc<Self> {
@@ -158,6 +168,9 @@ impl Budget {
     }
 
     fn allows(&self, used: Amount, more: Amount) -> Result<(), Failure> {
+        if let Some((_, reason)) = self.backstop.as_ref().filter(|(tokens, _)| used.tokens >= *tokens) {
+            return Err(Failure::new(Cause::Budget, reason.clone()));
+        }
         let dollars = |nanos| nanos as f64 / NANOS_PER_DOLLAR;
         let total = used.plus(more);
         let reason = match (self.max_tokens, self.max_cost) {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::job::Patience;
 use super::{ACTOR, Server, respond, view};
 use crate::base::{refuse, text};
-use crate::dispatch::{Batch, Request, RunOptions};
+use crate::dispatch::{Request, RunOptions};
 use crate::findings::{Choice, Correction};
 use crate::levels::Pick;
 use crate::pipeline::Stage;
@@ -64,9 +64,26 @@ struct AwaitParams {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct DecideParams {
+    #[serde(flatten)]
+    which: Which,
     /// Corrections, applied first.
     overrides: Vec<Correction>,
     decisions: Vec<Decided>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Which {
+    /// Such as B3, or a run's id. Default: the held batch, else the latest.
+    batch: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OverrideParams {
+    #[serde(flatten)]
+    which: Which,
+    #[serde(flatten)]
+    correction: Correction,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -80,6 +97,8 @@ struct Decided {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct FixParams {
+    #[serde(flatten)]
+    which: Which,
     /// Archive the batch afterwards.
     finish: bool,
     /// False if you cannot run subagents.
@@ -91,6 +110,8 @@ struct FixParams {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct ShowParams {
+    #[serde(flatten)]
+    which: Which,
     /// An agent, such as inspector-flow, whose raw answer you want in place of the verdict.
     agent: Option<String>,
 }
@@ -110,13 +131,14 @@ impl Server {
         respond(self.await_job(params, &context).await)
     }
 
-    /// Eliminate an issue of the latest batch, lower its severity or change its class, with a reason.
+    /// Eliminate an issue, lower its severity or change its class, with a reason.
     #[tool(name = "override")]
-    async fn correct(&self, Parameters(correction): Parameters<Correction>) -> CallToolResult {
-        respond(self.apply(DecideParams { overrides: vec![correction], decisions: Vec::new() }).await)
+    async fn correct(&self, Parameters(params): Parameters<OverrideParams>) -> CallToolResult {
+        let OverrideParams { which, correction } = params;
+        respond(self.apply(DecideParams { which, overrides: vec![correction], decisions: Vec::new() }).await)
     }
 
-    /// Record the user's decisions on the latest batch. Class A issues are approved already.
+    /// Record the user's decisions. Class A issues are approved already.
     #[tool]
     async fn decide(&self, Parameters(params): Parameters<DecideParams>) -> CallToolResult {
         respond(self.apply(params).await)
@@ -130,15 +152,15 @@ impl Server {
 
     /// Archive the held batch.
     #[tool]
-    async fn finish(&self) -> CallToolResult {
+    async fn finish(&self, Parameters(which): Parameters<Which>) -> CallToolResult {
         let finished = async {
-            let mut batch = self.batch()?;
+            let mut batch = self.dispatcher.batch(&self.run_to_change(&which)?)?;
             batch.finish().await.map(|()| view::standing(batch.report()))
         };
         respond(finished.await)
     }
 
-    /// The latest batch's verdict.
+    /// A batch's verdict.
     #[tool(annotations(read_only_hint = true))]
     async fn show(&self, Parameters(params): Parameters<ShowParams>) -> CallToolResult {
         respond(self.look(params))
@@ -152,8 +174,8 @@ impl Server {
 }
 
 impl Server {
-    fn batch(&self) -> Result<Batch> {
-        self.dispatcher.batch(&self.dispatcher.latest_batch(&self.root()?, None)?.report.run)
+    fn run_to_change(&self, which: &Which) -> Result<String> {
+        self.dispatcher.batch_to_change(&self.root()?, None, which.batch.as_deref())
     }
 
     async fn start_review(&self, params: ReviewParams, context: &Context) -> Result<Value> {
@@ -183,7 +205,10 @@ impl Server {
         };
         let dispatcher = self.dispatcher.clone();
         let job = self.jobs.start(key, params.subagents.unwrap_or(true), |call| async move {
-            Ok(view::verdict(&dispatcher.review(&request, &call).await?))
+            let asking = dispatcher.asking()?;
+            let failed =
+                |error: &_| asking.failed(&request.repo, Some(&request.role), &request.options, error);
+            Ok(view::verdict(&dispatcher.review(&request, &call).await.inspect_err(failed)?))
         })?;
         self.wait(&job, &params.patience, context).await
     }
@@ -206,8 +231,8 @@ impl Server {
         Ok(result)
     }
 
-    async fn apply(&self, DecideParams { overrides, decisions }: DecideParams) -> Result<Value> {
-        let mut batch = self.batch()?;
+    async fn apply(&self, DecideParams { which, overrides, decisions }: DecideParams) -> Result<Value> {
+        let mut batch = self.dispatcher.batch(&self.run_to_change(&which)?)?;
         // A trial on a copy, so that a call with one bad entry changes nothing and can be sent again.
         let mut trial = batch.report().docket.clone();
         overrides.iter().try_for_each(|correction| trial.correct(correction).map(drop))?;
@@ -222,7 +247,7 @@ impl Server {
     }
 
     async fn start_fix(&self, params: FixParams, context: &Context) -> Result<Value> {
-        let run = self.dispatcher.latest_batch(&self.root()?, None)?.report.run;
+        let run = self.run_to_change(&params.which)?;
         let (dispatcher, config, finish) = (self.dispatcher.clone(), self.config.clone(), params.finish);
         let job = self.jobs.start(
             json!(["fix", run, params]),
@@ -241,8 +266,13 @@ impl Server {
         self.wait(&job, &params.patience, context).await
     }
 
-    fn look(&self, ShowParams { agent }: ShowParams) -> Result<Value> {
-        let report = self.dispatcher.latest_report(&self.root()?, None)?;
+    fn look(&self, ShowParams { which, agent }: ShowParams) -> Result<Value> {
+        let report = match which.batch {
+            Some(name) => {
+                self.dispatcher.report(self.dispatcher.named_batch(&self.root()?, None, &name)?)?
+            }
+            None => self.dispatcher.latest_report(&self.root()?, None)?,
+        };
         let Some(agent) = agent else { return Ok(view::verdict(&report)) };
         match self.dispatcher.panel(&report.run)?.answer(&agent) {
             Some(answer) => Ok(json!({"agent": agent, "answer": answer})),

@@ -14,8 +14,10 @@ fn pick(value: &Value, keys: &str) -> Value {
 
 /// Where a batch stands.
 pub fn standing(report: &Report) -> Value {
-    let mut view =
-        pick(&json!(report), "run batch dir status complete counts disposition message overtaken warnings");
+    let mut view = pick(
+        &json!(report),
+        "run batch schedule dir status complete counts disposition message overtaken warnings",
+    );
     view["verdict"] = json!(report.verdict);
     view["open"] = report.docket.open().into_iter().map(|issue| issue.id).collect();
     view

@@ -146,7 +146,7 @@ pub struct Report {
     /// Why there was nothing to review, or why the run failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Where this is shown as the latest batch: what became of a later review that made none.
+    /// Where this is shown in place of the latest batch, which is older: how to see that batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overtaken: Option<String>,
     /// The files that fixes changed.
@@ -160,6 +160,12 @@ pub struct Report {
     /// The batch since which it reviewed the change, and whose open issues it carries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since_batch: Option<u32>,
+    /// The paths that it was narrowed to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    /// The schedule that started it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
     pub review_type: String,
     pub scope: String,
     pub thresholds: Thresholds,

@@ -47,7 +47,8 @@ pub(super) struct Middle {
     /// The hash of the text that this describes.
     of: String,
     bytes: Range<usize>,
-    seqs: Vec<u32>,
+    /// A batch above this number belongs at one of the ends.
+    highest_seq: u32,
 }
 
 impl Index {
@@ -121,9 +122,14 @@ impl Scope {
                 Some(middle) => middle.clone(),
                 None => Middle::find(&Document::parse(&name, text)?, text)?,
             };
-            let gap = if middle.seqs.contains(&batch) { 0..0 } else { middle.bytes };
+            let gap = if batch <= middle.highest_seq { 0..0 } else { middle.bytes };
             Document::edit_around(&name, text, gap, |file| put(file, batch, entry.clone()))
         })
+    }
+
+    /// Fails unless [`Scope::record`] can read the index.
+    pub fn check_index(&self) -> Result<()> {
+        self.read_index(&self.home.read_exact(self.index_file())?.unwrap_or_default()).map(drop)
     }
 
     fn read_index(&self, text: &str) -> Result<Index> {
@@ -142,8 +148,9 @@ impl Middle {
         let entries = file.entries(BATCHES)?;
         // Two entries at each end show the order and the spacing.
         let items = 2..entries.len().saturating_sub(2);
-        let seqs = entries.get(items.clone()).unwrap_or_default().iter().filter_map(seq).collect();
-        Ok(Self { of: base::sha256(text), bytes: file.gap(&file.list_path(BATCHES), items), seqs })
+        let with_neighbours = entries.get(1..items.end + 1).unwrap_or_default();
+        let highest_seq = with_neighbours.iter().filter_map(seq).max().unwrap_or(0);
+        Ok(Self { of: base::sha256(text), bytes: file.gap(&file.list_path(BATCHES), items), highest_seq })
     }
 }
 
@@ -156,7 +163,13 @@ fn put(file: &mut Document, batch: u32, entry: Map<String, Value>) -> Result<()>
     }
     let mut seqs = entries.iter().filter_map(seq);
     let newest_first = seqs.next().zip(seqs.next_back()).map_or(bare, |(first, last)| first > last);
-    file.insert(&list, if newest_first { 0 } else { entries.len() }, entry.into())
+    // A batch that was held may be archived after later ones.
+    let is_later = |entry: &Node| seq(entry) > Some(batch);
+    let place = match newest_first {
+        true => entries.iter().rposition(is_later).map_or(0, |last| last + 1),
+        false => entries.iter().position(is_later).unwrap_or(entries.len()),
+    };
+    file.insert(&list, place, entry.into())
 }
 
 fn update(file: &mut Document, path: &[Step], mut entry: Map<String, Value>) -> Result<()> {

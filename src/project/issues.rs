@@ -23,6 +23,11 @@ static ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"id["']? *: *["']?[Ii]([0-9]{1,9})"#).expect("a valid pattern"));
 
 impl Home {
+    /// Fails unless the file can be read, and so be edited.
+    pub fn check_issues(&self) -> Result<()> {
+        self.document(ISSUES)?.entries(ENTRIES).map(drop)
+    }
+
     /// Records each escalation, unless an equal one is still open or this batch recorded it before.
     pub fn record_escalations(&self, report: &Report) -> Result<()> {
         if report.escalations.is_empty() {

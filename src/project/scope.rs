@@ -1,4 +1,6 @@
 //! The directory of one type of review: `active/`, the archived batches and their index.
+//!
+//! A schedule's runs have `scheduled/` in the place of `active/`, which stays the user's.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -19,6 +21,8 @@ pub struct Scope {
     pub(super) home: Home,
     /// Relative to the home.
     pub(super) base: String,
+    /// The name of the directory in which a batch lies until it is archived.
+    unarchived: &'static str,
     pub(super) middle: Arc<OnceLock<Middle>>,
 }
 
@@ -38,13 +42,19 @@ impl Home {
     }
 
     pub fn scope(&self, review_type: &str) -> Scope {
-        Scope { home: self.clone(), base: format!("{REVIEWS}/{review_type}"), middle: Arc::default() }
+        let base = format!("{REVIEWS}/{review_type}");
+        Scope { home: self.clone(), base, unarchived: "active", middle: Arc::default() }
     }
 }
 
 impl Scope {
     pub fn of(report: &Report) -> Self {
-        Home::of(&report.repo).scope(&report.review_type)
+        Home::of(&report.repo).scope(&report.review_type).for_run(report)
+    }
+
+    /// The same scope, as the run of `report` works in it.
+    pub fn for_run(&self, report: &Report) -> Self {
+        Self { unarchived: if report.schedule.is_some() { "scheduled" } else { "active" }, ..self.clone() }
     }
 
     /// A batch's directory, or `active/` for `None`, relative to the repository.
@@ -109,7 +119,7 @@ impl Scope {
     fn in_home(&self, batch: Option<u32>) -> String {
         match batch {
             Some(batch) => format!("{}/B{batch}", self.base),
-            None => format!("{}/active", self.base),
+            None => format!("{}/{}", self.base, self.unarchived),
         }
     }
 }

@@ -37,12 +37,25 @@ pub fn log(report: &Report) -> Sarif {
         .build();
     let mut run = Run::builder()
         .tool(Tool::builder().driver(driver).build())
-        .automation_details(RunAutomationDetails::builder().id(format!("assize/{}/", report.role)).build())
+        .automation_details(RunAutomationDetails::builder().id(category(report)).build())
         .invocations([invocation])
         .build();
     // An empty list would say that the code was examined and found clean.
     run.results = (report.verdict.is_some() || caveat.is_none()).then_some(results);
     Sarif::builder().schema(SCHEMA).version(sarif::Version::V2_1_0.to_string()).runs([run]).build()
+}
+
+/// Code scanning closes the alerts of a category that an upload lacks, so a partial review must not share the whole one's.
+fn category(report: &Report) -> String {
+    let parts = [
+        Some(report.role.clone()),
+        report.schedule.as_ref().map(|name| format!("schedule-{:.12}", fingerprint([name]))),
+        (!report.paths.is_empty())
+            .then(|| format!("paths-{:.12}", fingerprint(BTreeSet::from_iter(&report.paths)))),
+        // No two of these need have read the same code.
+        outline::caveat(report).map(|_| format!("incomplete-{}", report.started_at_ms)),
+    ];
+    parts.into_iter().flatten().fold("assize/".to_owned(), |id, part| format!("{id}{part}/"))
 }
 
 /// `seen` counts the fingerprints so far, so that two issues on the same code stay two.

@@ -35,6 +35,9 @@ pub fn verdict(report: &Report) -> String {
     let mut footer: Vec<_> = (report.docket.issues.len() > 1).then_some(headline).into_iter().collect();
     footer.extend(outline::spending(report).map(|text| style(text).dim().to_string()));
     footer.extend(report.dir.iter().map(|dir| style(format!("Records: {}", line(dir))).dim().to_string()));
+    if let Some((name, batch)) = report.schedule.as_ref().zip(report.batch) {
+        footer.push(format!("From the schedule {}. To decide on it, add --batch B{batch}", line(name)));
+    }
     blocks.extend((!footer.is_empty()).then(|| footer.join("\n")));
     blocks.join("\n\n").lines().map(|line| without_commands(line) + "\n").collect()
 }

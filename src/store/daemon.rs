@@ -39,13 +39,17 @@ impl Store {
     }
 
     /// The number, run and usage of each attempt that ended after the event `seq` and at `time` or later.
-    pub fn usage_after(&self, seq: i64, time: Millis) -> Result<Vec<(i64, String, Usage)>> {
+    /// Those of foreground runs are among them only with `foreground`.
+    pub fn usage_after(&self, seq: i64, time: Millis, foreground: bool) -> Result<Vec<(i64, String, Usage)>> {
         let connection = self.connection();
         let mut query = connection.prepare_cached(
             "SELECT seq, run, event -> 'usage' FROM events
-             WHERE seq > ? AND at >= ? AND event ->> 'type' = 'attempt.finished' ORDER BY seq",
+             WHERE seq > ? AND at >= ? AND event ->> 'type' = 'attempt.finished'
+                 AND (? OR (SELECT request ->> 'errand' FROM runs WHERE id = run) IS NOT NULL)
+             ORDER BY seq",
         )?;
-        let rows = query.query_map([seq, time], |row| Ok((row.get(0)?, row.get(1)?, json(row, 2)?)))?;
+        let rows = query
+            .query_map(params![seq, time, foreground], |row| Ok((row.get(0)?, row.get(1)?, json(row, 2)?)))?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
 

@@ -4,6 +4,7 @@ mod audit;
 mod daemon;
 mod engines;
 mod ledgers;
+mod loose_ends;
 mod notifications;
 mod own_policy;
 mod runs;
@@ -19,6 +20,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
 pub use audit::AuditEntry;
+pub use loose_ends::Unstarted;
 pub use notifications::Notification;
 pub use own_policy::{Edit, KeptDismissal};
 pub use runs::{Envelope, RunFilter, RunRecord};

@@ -44,6 +44,8 @@ pub struct RunFilter<'a> {
     /// Only runs that have a batch.
     pub batched: bool,
     pub batch: Option<u32>,
+    /// Only the runs that a schedule started, or only the others.
+    pub scheduled: Option<bool>,
     /// Only runs older than this one.
     pub before: Option<&'a str>,
 }
@@ -134,6 +136,10 @@ impl Store {
             ),
             ("batch >= ?", filter.batched.then(|| "1".into())),
             ("batch = ?", filter.batch.map(|batch| batch.to_string())),
+            (
+                "(request ->> '$.errand.schedule' IS NOT NULL) = CAST(? AS INTEGER)",
+                filter.scheduled.map(|scheduled| u8::from(scheduled).to_string()),
+            ),
             ("number < (SELECT number FROM runs WHERE id = ?)", filter.before.map(String::from)),
         ];
         let (clauses, values): (String, Vec<_>) = conditions

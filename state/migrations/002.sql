@@ -33,3 +33,19 @@ CREATE TABLE notifications (
     body TEXT NOT NULL,
     at INTEGER NOT NULL
 );
+
+-- The last review of each role that ended before it was a run. The role is empty where it is not known,
+-- and `seq` is the newest event when the review was asked for.
+CREATE TABLE unstarted (
+    repo TEXT NOT NULL,
+    role TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (repo, role)
+);
+
+-- The archived runs whose entries a file of their repository could not take.
+CREATE TABLE unwritten (
+    run TEXT PRIMARY KEY
+);

@@ -109,7 +109,8 @@ fn an_earlier_go_does_not_pass_for_a_review_that_is_queued() {
     daemon.submit(&other);
     wait_until("it runs", || sandbox.scripts.join("first").exists());
     let queued = daemon.submit(&sandbox.repo);
-    assert_has(&sandbox.run(&["show", "--json"]).json()["overtaken"], "it is still queued");
+    let shown = sandbox.run(&["show", "--json"]).exits(3).json();
+    assert_eq!((&shown["status"], &shown["verdict"]), (&json!("queued"), &Value::Null));
     sandbox.open_gate();
     daemon.outcome(&queued);
     assert!(sandbox.run(&["show"]).stdout.starts_with("GO"));

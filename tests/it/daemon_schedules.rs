@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Gives the sandbox's repository a schedule that is due every second.
-fn every_second(sandbox: &Sandbox, more: &str) {
+pub fn every_second(sandbox: &Sandbox, more: &str) {
     let repo = json!(sandbox.repo);
     sandbox
         .scripted_config(&format!("schedules: [{{name: often, repo: {repo}, cron: '* * * * * *', {more}}}]"));
@@ -13,7 +13,7 @@ fn every_second(sandbox: &Sandbox, more: &str) {
 
 /// Waits until the schedule has had this outcome, later than now.
 #[track_caller]
-fn next_firing(daemon: &Daemon, outcome: &str) -> Value {
+pub fn next_firing(daemon: &Daemon, outcome: &str) -> Value {
     let last = || daemon.get("/v1/schedules")["schedules"][0]["last"].take();
     let since = jiff::Timestamp::now().as_millisecond();
     let mut firing = Value::Null;
@@ -26,7 +26,7 @@ fn next_firing(daemon: &Daemon, outcome: &str) -> Value {
 
 /// All runs, newest first, once the schedule has nothing left to do.
 #[track_caller]
-fn settled(daemon: &Daemon) -> Vec<Value> {
+pub fn settled(daemon: &Daemon) -> Vec<Value> {
     next_firing(daemon, "unchanged");
     serde_json::from_value(daemon.get("/v1/runs")["runs"].take()).unwrap()
 }

@@ -167,10 +167,14 @@ fn an_earlier_go_does_not_pass_for_a_review_that_was_cancelled() {
     sandbox.run(&["cancel"]).exits(0);
     Ran::wait(review).exits(130);
     for format in ["markdown", "html", "sarif", "rdjson", "github", "json"] {
-        assert_has(report(&sandbox, format).stdout, "This is not the latest review");
+        assert_has(
+            sandbox.run(&["report", "--format", format]).exits(3).stdout,
+            "B1 is not the latest review",
+        );
     }
-    assert_eq!(report(&sandbox, "sarif").json()["runs"][0]["invocations"][0]["executionSuccessful"], false);
-    assert!(sandbox.run(&["show"]).stdout.starts_with("This is not the latest review"));
+    let sarif = sandbox.run(&["report", "--format", "sarif"]).json();
+    assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], false);
+    assert_eq!(sandbox.run(&["show", "--json"]).exits(3).json()["verdict"], Value::Null);
     assert!(sandbox.run(&["show", "B1"]).stdout.starts_with("GO"));
     sandbox.open_gate();
     sandbox.review(0);

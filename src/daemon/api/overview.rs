@@ -16,6 +16,7 @@ use super::route::Ask;
 use crate::base::{Millis, blocking, now};
 use crate::config::{DailyBudget, Kind};
 use crate::daemon::Daemon;
+use crate::daemon::allowance::Limits;
 use crate::daemon::schedule::ScheduleStanding;
 use crate::engine::availability;
 use crate::launch::fleet::{self, Census};
@@ -38,8 +39,8 @@ pub struct Standing {
     pub running: u32,
     /// The newest event. Follow the events after it, and nothing that is read later goes stale.
     pub seq: i64,
+    /// Where none is set, `max_tokens` is `daemon.daily_tokens`.
     pub daily_budget: DailyBudget,
-    /// Null without a daily budget.
     pub used_today: Option<Usage>,
     pub schedules: Vec<ScheduleStanding>,
 }
@@ -57,8 +58,8 @@ pub async fn standing(Ask { daemon, caller, .. }: Ask) -> Result<Standing> {
         seq: store.last_seq()?,
         queued: store.count_runs(Status::Queued)?,
         running: store.count_runs(Status::Running)?,
-        daily_budget: daemon.plan().config.daemon.daily_budget,
-        used_today: daemon.used_today()?,
+        daily_budget: Limits::of(&daemon.plan().config.daemon).as_budget(),
+        used_today: Some(daemon.used_today()?),
         schedules: daemon.schedule_standings()?,
     })
 }

@@ -82,6 +82,10 @@ impl NewRun {
         Self { redact: secrets.values().collect(), ..self }
     }
 
+    fn role(&self) -> String {
+        self.role.as_deref().unwrap_or("review").trim().to_lowercase()
+    }
+
     fn into_request(mut self) -> Result<Request> {
         // These become arguments of git and of agents' programs.
         let picked = self.stages.values().flat_map(|pick| [&pick.engine, &pick.model, &pick.effort]);
@@ -103,8 +107,8 @@ impl NewRun {
         self.paths.sort();
         self.stages.retain(|_, pick| !pick.is_empty());
         Ok(Request {
+            role: self.role(),
             repo: self.repo,
-            role: self.role.as_deref().unwrap_or("review").trim().to_lowercase(),
             paths: self.paths,
             base: self.base,
             hold: self.hold.unwrap_or_default(),
@@ -135,5 +139,14 @@ pub async fn submit(ask: Ask<Nothing, NewRun>) -> Result<Accepted> {
         refuse!("an {KEY_HEADER} has 1 to {LONGEST_KEY} characters of ASCII");
     }
     let lent = Secrets::default().with(ask.body.redact.clone());
-    Ok(Accepted { run: ask.daemon.submit(ask.body.into_request()?, key, lent)? })
+    let (daemon, asking) = (&ask.daemon, ask.daemon.dispatcher.asking()?);
+    let (path, role) = (ask.body.repo.clone(), ask.body.role());
+    let run = ask.body.into_request().and_then(|request| daemon.submit(request, key, lent));
+    if let Err(error) = &run
+        && let Ok(repo) = daemon.plan().repo(&path)
+    {
+        let options = RunOptions { config: daemon.config.clone(), ..RunOptions::default() };
+        asking.failed(&repo.root, Some(&role), &options, error);
+    }
+    Ok(Accepted { run: run? })
 }
