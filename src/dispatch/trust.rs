@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{Dispatcher, RunOptions, Setup};
 use crate::base::{disk, refuse};
-use crate::config::{Config, Document, MAX_CONFIG_BYTES, Pipeline, Unit, trusted_keys};
+use crate::config::{Config, Document, Layer, MAX_CONFIG_BYTES, OwnLayers, Pipeline, Unit, trusted_keys};
 use crate::pipeline::Argv;
 use crate::policy::{File, PIPELINE, Policy, SETTINGS, Source};
 use crate::repo::{Range, Repo, Snapshot};
@@ -20,10 +20,13 @@ impl Dispatcher {
     /// work tree has. `config` and `pipeline` are the files of those flags. Returns what that allows.
     pub fn trust(&self, repo: Repo, config: Option<PathBuf>, pipeline: Option<&Path>) -> Result<Vec<String>> {
         let options = RunOptions { config, ..RunOptions::default() };
-        let setup = Setup::from(&self.store, repo.clone(), &options, Source::WorkTree)?;
+        let mut setup = Setup::from(&self.store, repo.clone(), &options, Source::WorkTree)?;
         let (mut pins, mut granted) = (Vec::new(), Vec::new());
         let pin = |(path, content)| Trusted { path, content, directs_code: false };
-        if let Some(File { name, text, .. }) = setup.policy.file(SETTINGS)? {
+        if let Some(File { name, text, is_sdd }) = setup.policy.file(SETTINGS)? {
+            let layer =
+                Layer { name: name.clone(), text: text.clone(), trusted: true, is_shared_with_sdd: is_sdd };
+            setup.settings = OwnLayers::current(options.config.as_deref())?.settings(Some(layer))?;
             let keys = trusted_keys(&mut Document::read::<Config>(&name, &text)?.0.value);
             granted.extend(keys.iter().map(|(key, value)| format!("{name}: {key}: {value}")));
             let directs_code = setup.destinations()?.is_directed_by_repository();
@@ -57,7 +60,8 @@ impl Dispatcher {
         let policy = self.read_whole_policy(&setup, pipeline, documents)?;
         granted.extend(policy.withheld().iter().map(|path| format!("what the change does to {path}")));
         self.store.set_trusted(&repo.root, &pins, &policy.acceptance())?;
-        Ok(granted.iter().map(|line| setup.secrets.redact(line)).collect())
+        let secrets = setup.settings.secrets();
+        Ok(granted.iter().map(|line| secrets.redact(line)).collect())
     }
 
     /// The branch's policy, after reading all that the work tree's settings and these `documents` could make part of it.
