@@ -60,22 +60,16 @@ impl Library {
         library.decisions = policy.decisions(&mut library.warnings)?;
         library.memory.decision_ids = library.decisions.iter().map(|decision| decision.id.clone()).collect();
         library.memory.dismissals = policy.dismissals(&mut library.warnings)?;
-        library.choose_references(policy, files);
+        library.choose_references(policy, files)?;
         Ok(library)
     }
 
-    fn choose_references(&mut self, policy: &Policy, files: &[ChangedFile]) {
-        let index = policy.file(&format!("{REFERENCES}/index.yaml"));
-        let index = index
-            .and_then(|file| file.map(|file| project::parse_references(&file.name, &file.text)).transpose());
-        let index = index.unwrap_or_else(|error| {
+    fn choose_references(&mut self, policy: &Policy, files: &[ChangedFile]) -> Result<()> {
+        let Some(index) = policy.file(&format!("{REFERENCES}/index.yaml"))? else { return Ok(()) };
+        let index = project::parse_references(&index.name, &index.text).unwrap_or_else(|error| {
             self.warnings.push(format!("{error:#}; the review went without it"));
-            None
+            Vec::new()
         });
-        let index = index.unwrap_or_default();
-        if index.is_empty() {
-            return;
-        }
         let changed = files.iter().flat_map(|file| {
             let lines = file.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.sign != ' ');
             std::iter::once(file.path.as_str()).chain(lines.map(|line| line.text.as_str()))
@@ -92,10 +86,11 @@ impl Library {
                 Ok(None) if is_chosen => {
                     self.warnings.push(format!("the reference {} does not exist", policy.name(&path)))
                 }
-                Ok(None) => {}
-                Err(error) => self.warnings.push(format!("{error:#}")),
+                Err(error) if is_chosen => return Err(error),
+                Ok(None) | Err(_) => {}
             }
         }
+        Ok(())
     }
 
     /// The guidelines and references, each whole while `room` bytes last, and after that by name.
