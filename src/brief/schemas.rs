@@ -31,6 +31,13 @@ fn sentence() -> Value {
     json!({"type": "string", "minLength": 1})
 }
 
+/// [`object`] that may also name what was not read. A small model would fill the list if it were required.
+fn review(properties: Value) -> Arc<Value> {
+    let mut schema = object(properties);
+    schema["properties"]["unreviewed"] = list(sentence());
+    Arc::new(schema)
+}
+
 pub fn briefer(bounds: Bounds) -> Arc<Value> {
     let inspector =
         object(json!({"slug": text(), "description": text(), "prompt": sentence(), "files": list(text())}));
@@ -43,14 +50,14 @@ pub fn inspector() -> Arc<Value> {
         "id": text(), "severity": choice(&["C", "H", "M", "L"]), "category": text(), "location": text(),
         "evidence": text(), "summary": sentence(), "detail": text(), "impact": text(), "recommendation": text(),
     }));
-    Arc::new(object(json!({"issues": list(finding)})))
+    review(json!({"issues": list(finding)}))
 }
 
 pub fn auditor(findings: &[Reported]) -> Arc<Value> {
     let name = choice(&findings.iter().map(Reported::name).collect::<Vec<_>>());
     let issue = object(json!({
         "from": {"type": "array", "items": name, "minItems": 1, "maxItems": findings.len()},
-        "severity": choice(&["C", "H", "M", "L"]), "classification": choice(&["A", "B"]),
+        "severity": choice(&["C", "H", "M", "L"]), "reason": text(), "classification": choice(&["A", "B"]),
         "options": list(text()), "ref": {"type": ["string", "null"]},
     }));
     let eliminated = object(json!({"from": name, "reason": sentence()}));
@@ -79,15 +86,15 @@ pub fn critic(criteria: &[String]) -> Arc<Value> {
         "description": text(), "location": text(), "proposed_fix": text(), "playbook": {"type": "boolean"},
     }));
     let criterion = json!({"item": text(), "met": choice(&["yes", "no", "partial"]), "evidence": text()});
-    Arc::new(object(json!({"findings": list(finding), "criteria": answers(criteria, criterion)})))
+    review(json!({"findings": list(finding), "criteria": answers(criteria, criterion)}))
 }
 
 pub fn gate(checklist: &[String]) -> Arc<Value> {
     let row = json!({"item": text(), "satisfied": {"type": "boolean"}, "evidence": sentence()});
     let finding =
         object(json!({"checklist-item": text(), "what-missing": sentence(), "fix-instruction": sentence()}));
-    Arc::new(object(json!({
+    review(json!({
         "checklist": answers(checklist, row), "findings": list(finding),
         "verdict": choice(&["approve", "reject", "escalate"]),
-    })))
+    }))
 }

@@ -3,6 +3,7 @@
 mod budget;
 pub mod http;
 pub mod process;
+mod truncation;
 
 pub use budget::Budget;
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::wording::is_filler;
 use super::{Class, Finding, Severity};
 use crate::base::text;
 
@@ -90,39 +91,77 @@ pub struct Inspection {
     /// One finding for each compliance row that the inspector could not settle.
     pub uncertain: Vec<Finding>,
     pub unreviewed: Vec<String>,
+    /// Why a part of the reply could not be read, where the rest was kept for its critical finding.
+    pub doubt: Option<String>,
+}
+
+/// The key under which an inspector's answer is stored with its [`Inspection::doubt`].
+pub const DOUBT: &str = "unreadable";
+
+/// What an agent says that it did not read.
+pub fn unreviewed(document: &Value) -> Vec<String> {
+    let mut named = strings(&document["unreviewed"]);
+    named.retain(|name| !["none", "n/a"].contains(&name.trim().to_lowercase().as_str()));
+    named
 }
 
 impl Inspection {
-    /// One finding that cannot be read fails the whole answer, so that none is dropped.
+    /// No finding is dropped. One that cannot be read is kept as well as can be, or fails the whole answer.
     pub fn read(document: &Value) -> Result<Self, String> {
-        let numbered = list(document, "issues")?.iter().enumerate();
+        let misfiled = items(&document["findings"]).iter().filter(|item| item.get("severity").is_some());
+        let all: Vec<_> = list(document, "issues")?.iter().chain(misfiled).collect();
+        // Asking again would cost the findings that can be read, and with none of those it costs nothing.
+        if let Some(item) = all.first().filter(|_| all.iter().all(|item| severity(item).is_none())) {
+            return Err(format!(
+                "finding 1: severity {:?} is not one of C, H, M, L",
+                string(&item["severity"])
+            ));
+        }
+        let numbered = (1..).zip(all);
         let mut issues = numbered
-            .map(|(n, item)| finding(item).map_err(|cause| format!("finding {}: {cause}", n + 1)))
+            .map(|(n, item)| finding(item).ok_or_else(|| format!("finding {n}: it has no `summary`")))
             .collect::<Result<Vec<_>, _>>()?;
         let is_uncertain = |row: &&Value| string(&row["status"]).eq_ignore_ascii_case("uncertain");
         let rows = items(&document["compliance"]).iter().filter(is_uncertain);
         let uncertain: Vec<_> = rows.enumerate().map(|(n, row)| uncertain(n + 1, row)).collect();
         make_ids_unique(&mut issues, &uncertain);
-        Ok(Self { issues, uncertain, unreviewed: strings(&document["unreviewed"]) })
+        let doubt = document[DOUBT].as_str().map(String::from);
+        Ok(Self { issues, uncertain, unreviewed: unreviewed(document), doubt })
     }
 }
 
-fn finding(item: &Value) -> Result<Finding, String> {
-    let summary = first(item, &["summary", "title", "description", "detail"]);
-    if summary.is_empty() {
-        return Err("it has no `summary`".into());
+fn severity(item: &Value) -> Option<Severity> {
+    Severity::meant(&string(&item["severity"]))
+}
+
+/// A severity that is not on the scale may mean the worst, so it counts as that until the auditor has judged.
+fn finding(item: &Value) -> Option<Finding> {
+    let summary = match item {
+        Value::String(text) => text.clone(),
+        _ => {
+            first(item, &["summary", "title", "description", "detail", "message", "impact", "recommendation"])
+        }
+    };
+    if summary.trim().is_empty() {
+        return None;
+    }
+    let mut detail = first(item, &["detail", "description"]);
+    if severity(item).is_none() {
+        let given = text::head(&string(&item["severity"]), 40);
+        let note = format!("Its severity, {given:?}, is not on the scale, so it counts as critical.");
+        detail = format!("{detail}\n\n{note}").trim_start().to_owned();
     }
     let location = match (first(item, &["location", "file", "path"]), string(&item["line"])) {
         (path, line) if !line.is_empty() && !path.contains(':') => format!("{path}:{line}"),
         (location, _) => location,
     };
-    Ok(Finding {
+    Some(Finding {
         id: string(&item["id"]),
-        severity: string(&item["severity"]).parse()?,
+        severity: severity(item).unwrap_or(Severity::C),
         category: text::one_line(&string(&item["category"])),
         location: text::one_line(&location),
         summary: text::one_line(&summary),
-        detail: first(item, &["detail", "description"]),
+        detail,
         impact: string(&item["impact"]),
         recommendation: string(&item["recommendation"]),
         evidence: string(&item["evidence"]),
@@ -172,6 +211,8 @@ pub struct Audit {
 pub struct Merge {
     pub from: Vec<String>,
     pub severity: Option<Severity>,
+    /// Why the severity is lower than the reported one.
+    pub reason: Option<String>,
     pub class: Class,
     pub reference: String,
     pub options: Vec<String>,
@@ -182,7 +223,7 @@ pub struct Merge {
 #[derive(Debug, Clone)]
 pub struct Elimination {
     pub from: Vec<String>,
-    pub reason: String,
+    pub reason: Option<String>,
     pub reference: String,
 }
 
@@ -196,23 +237,37 @@ pub struct Claim {
     pub resolution: String,
 }
 
+impl Merge {
+    /// The entry as a finding of the auditor's own. With a `from` and no severity it only rewords one.
+    pub fn as_finding(&self) -> Option<Finding> {
+        finding(&self.wording).filter(|_| self.from.is_empty() || self.severity.is_some())
+    }
+}
+
+/// An entry's reason, unless it only fills the field or repeats the prompt's example or a severity.
+fn reason(item: &Value) -> Option<String> {
+    let reason = first(item, &["reason", "severity_reason", "rationale"]).trim().to_owned();
+    let is_example = reason.starts_with("<why");
+    (!is_filler(&reason) && !is_example && Severity::meant(&reason).is_none()).then_some(reason)
+}
+
 impl Audit {
     pub fn read(document: &Value) -> Result<Self, String> {
         let merge = |item: &Value| {
-            let severity = Some(string(&item["severity"])).filter(|text| !text.is_empty());
             let automatic = string(&item["classification"]).eq_ignore_ascii_case("a");
-            Ok(Merge {
+            Merge {
                 from: strings(&item["from"]),
-                severity: severity.map(|text| text.parse()).transpose()?,
+                severity: severity(item),
+                reason: reason(item),
                 class: if automatic { Class::A } else { Class::B },
                 reference: string(&item["ref"]),
                 options: strings(&item["options"]),
                 wording: item.clone(),
-            })
+            }
         };
         let elimination = |item: &Value| Elimination {
             from: strings(&item["from"]),
-            reason: string(&item["reason"]),
+            reason: reason(item),
             reference: string(&item["ref"]),
         };
         let claim = |item: &Value| Claim {
@@ -222,12 +277,12 @@ impl Audit {
             resolution: string(&item["resolution"]),
         };
         Ok(Self {
-            issues: list(document, "issues")?.iter().map(merge).collect::<Result<_, String>>()?,
+            issues: list(document, "issues")?.iter().map(merge).collect(),
             eliminated: items(&document["fp_eliminated"]).iter().map(elimination).collect(),
             resolved: items(&document["resolved"]).iter().map(claim).collect(),
             references_read: strings(&document["references_read"]),
             notes: string(&document["notes"]),
-            unreviewed: strings(&document["unreviewed"]),
+            unreviewed: unreviewed(document),
         })
     }
 }
@@ -252,12 +307,23 @@ mod tests {
     }
 
     #[test]
-    fn one_unreadable_finding_fails_the_answer() {
+    fn an_answer_without_a_readable_finding_fails() {
         for issues in
             [json!(null), json!("none"), json!(["text"]), json!([{"severity": "?", "summary": "a"}])]
         {
             assert!(Inspection::read(&json!({"issues": issues})).is_err(), "{issues}");
         }
+    }
+
+    #[test]
+    fn a_finding_of_no_known_severity_counts_as_critical_beside_a_readable_one() {
+        let document = json!({
+            "issues": [{"severity": "Info", "summary": "a"}, {"severity": "showstopper", "summary": "b"}, "c"],
+            "findings": [{"severity": "**high**", "message": "d"}], "unreviewed": "None"});
+        let read = Inspection::read(&document).unwrap();
+        let seen: Vec<_> = read.issues.iter().map(|f| format!("{} {}", f.summary, f.severity)).collect();
+        assert_eq!(seen, ["a L", "b C", "c C", "d H"]);
+        assert!(read.issues[1].detail.contains("\"showstopper\"") && read.unreviewed.is_empty());
     }
 
     #[test]

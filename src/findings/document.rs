@@ -1,11 +1,11 @@
-//! Finds the answer in a model's message: its last JSON or YAML document.
+//! Divides a model's message into JSON and YAML documents and the prose around them, in one pass.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
 
-use crate::base::{text, yaml};
+use crate::base::yaml;
 
 /// The last line of every prompt. What an agent repeats up to it is not its answer.
 pub const END_OF_PROMPT: &str = "(End of the assize prompt.)";
@@ -13,116 +13,183 @@ pub const END_OF_PROMPT: &str = "(End of the assize prompt.)";
 /// The first line of every prompt.
 pub const START_OF_PROMPT: &str = "(Start of the assize prompt.)";
 
+/// Aliases let a short document stand for a huge one, and no answer needs many.
+const MOST_ALIASED_EVENTS: usize = 256;
+
+pub(super) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a valid pattern")
+}
+
 /// The top-level keys that can open a YAML answer which stands outside a fence.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
     let keys = "scope|issues|unreviewed|compliance|focus|dynamic|fp_eliminated|references_read|resolved|\
                 findings|criteria|verdict|checklist|notes";
-    Regex::new(&format!(r"^({keys}):(\s|$)")).expect("a valid pattern")
+    pattern(&format!(r"^({keys}):(\s|$)"))
 });
-static CONTINUING: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(\s|$|-(\s|$)|#|[\]}]|[a-z_-]+:(\s|$))").expect("a valid pattern"));
-static STRAY_FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^\s*(- +)?\{?(id|severity|from|unreviewed|compliance):").expect("a valid pattern")
+static CONTINUING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\s|$|-(\s|$)|#|[\]}]|[a-z_-]+:(\s|$))"));
+static STRAY_FIELD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^\s*(- +)?\{?(id|severity|from|unreviewed|compliance):"));
+static OBJECT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*\{|\{\s*("[\w-]+"\s*:|$)"#));
+/// The keys whose second value in one JSON object would hide an objection in the first.
+static TELLING_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?i-u)"(issues|findings|unreviewed|compliance|criteria|checklist|severity|verdict|satisfied|met)"\s*:"#,
+    )
 });
-static OBJECT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"^\s*\{|\{\s*("[\w-]+"\s*:|$)"#).expect("a valid pattern"));
+static OBJECTION: LazyLock<Regex> = LazyLock::new(|| {
+    let fields = [
+        ("severity", r"\w"),
+        ("unreviewed", r#"\[\s*["'\w./{]|- |[\w./]"#),
+        ("status", "uncertain"),
+        ("verdict", "reject|escalate|fail|block|no"),
+        ("satisfied|met", "false|no|partial"),
+    ];
+    let fields = fields.map(|(key, value)| format!(r#"\b({key})["'*]*\s*:[\s"'*]*({value})"#));
+    pattern(&format!("(?i-u){}", fields.join("|")))
+});
+/// A tag around a model's reasoning. One that is quoted in an answer is indented or in a string.
+static THOUGHT_TAG: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?im-u)^(</?(think|thinking|thought|reasoning)>|\[/?think\])"));
+static THOUGHT_END: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i-u)</(think|thinking|thought|reasoning)>|\[/think\]"));
 
-enum Candidate<'a> {
-    Text(&'a str),
-    Broken(&'static str),
+pub enum Piece<'a> {
+    Prose(&'a str),
+    /// The values of one block, and its text.
+    Document(Vec<Value>, &'a str),
+    /// Why this text, which may be an answer, cannot be read as one.
+    Broken(String, &'a str),
+    /// Taking the document up to such a break would drop the findings that follow it.
+    Interruption(&'static str),
 }
 
-/// Taking the document up to such a break would drop the findings that follow it.
-const INTERRUPTED: Candidate = Candidate::Broken("the answer is interrupted by a line that is not YAML");
+const INTERRUPTED: Piece = Piece::Interruption("the answer is interrupted by a line that is not YAML");
 
-/// The last document of `message`, which must be a map with `key`.
+/// Whether `text` seems to hold a finding, an unread file or an unmet item, even where it does not parse.
+pub fn may_object(text: &str) -> bool {
+    OBJECTION.is_match(text)
+}
+
+/// The pieces of `message` in order, for an answer that is a map with `key`. Its line ends are LF.
 ///
-/// If that document does not parse, no earlier one stands in: it may be a draft or an example.
-pub fn last(message: &str, key: &str) -> Result<Value, String> {
-    let message = text::clean(message);
-    let document = match json(&message) {
-        Ok(document) => document,
-        Err(_) => match last_candidate(after_echo(&message)?, key) {
-            Some(Candidate::Text(source)) => json(source)
-                .or_else(|_| yaml::parse::<Value>(source))
-                .map_err(|error| format!("the answer is neither JSON nor YAML: {error}"))?,
-            Some(Candidate::Broken(reason)) => return Err(reason.into()),
-            None => return Err(format!("the reply holds no JSON or YAML with `{key}`")),
-        },
+/// An echo of the prompt is left out, and so is the reasoning that a message opens with.
+pub fn pieces<'a>(message: &'a str, key: &str) -> Vec<Piece<'a>> {
+    let mut rest = match after_echo(message) {
+        Some(rest) if rest.trim_start().starts_with(['<', '[']) => rest.trim_start(),
+        Some(rest) => rest,
+        None => return vec![Piece::Broken("the reply only repeats the prompt".into(), "")],
     };
-    match document.get(key) {
-        Some(_) => Ok(document),
-        None => Err(format!("the answer has no `{key}`")),
+    let mut pieces = Vec::new();
+    while let Some(tag) = THOUGHT_TAG.find(rest) {
+        scan(&rest[..tag.start()], key, &mut pieces);
+        rest = &rest[tag.end()..];
+        if !tag.as_str().contains('/') {
+            let Some(end) = THOUGHT_END.find(rest) else {
+                pieces.push(Piece::Broken("the reply ends inside its reasoning".into(), rest));
+                return pieces;
+            };
+            // A tag further on may be a quote, so what it encloses is read.
+            if !pieces.is_empty() {
+                scan(&rest[..end.start()], key, &mut pieces);
+            }
+            rest = &rest[end.end()..];
+        }
+        pieces.push(Piece::Broken("no answer follows the reasoning".into(), ""));
     }
-}
-
-/// JSON in which no list stands twice, as the later one would hide the findings of the earlier.
-fn json(source: &str) -> serde_json::Result<Value> {
-    #[derive(serde::Deserialize)]
-    struct Once {
-        #[serde(rename = "issues")]
-        _issues: Option<serde::de::IgnoredAny>,
-        #[serde(rename = "findings")]
-        _findings: Option<serde::de::IgnoredAny>,
-        #[serde(rename = "unreviewed")]
-        _unread: Option<serde::de::IgnoredAny>,
-    }
-    serde_json::from_str::<Once>(source)?;
-    serde_json::from_str(source)
+    scan(rest, key, &mut pieces);
+    pieces
 }
 
 /// What follows a repetition of the prompt. A quote of the marker inside an answer is indented
 /// or in a string, so only a line of its own counts.
-fn after_echo(message: &str) -> Result<&str, String> {
-    if let Some((_, rest)) = message.rsplit_once(&format!("\n{END_OF_PROMPT}")) {
-        return Ok(rest);
+fn after_echo(message: &str) -> Option<&str> {
+    let echoed = message.trim_start().starts_with(START_OF_PROMPT);
+    match message.rsplit_once(&format!("\n{END_OF_PROMPT}")) {
+        // A model may sign off with the marker, which must not undo its findings.
+        Some((before, rest)) if before.contains(START_OF_PROMPT) || !may_object(before) => Some(rest),
+        _ => (!echoed).then_some(message),
     }
-    if message.trim_start().starts_with(START_OF_PROMPT) {
-        return Err("the reply only repeats the prompt".into());
-    }
-    Ok(message)
 }
 
-fn last_candidate<'a>(mut rest: &'a str, key: &str) -> Option<Candidate<'a>> {
-    let mut last = None;
-    while !rest.is_empty() {
-        let line = first_line(rest);
-        let (candidate, used) = if let Some(fence) = Fence::opening(line) {
+fn scan<'a>(text: &'a str, key: &str, pieces: &mut Vec<Piece<'a>>) {
+    let (mut at, mut line_end, mut content_end, mut after_answer) = (0, 0, 0, false);
+    while at < text.len() {
+        let rest = &text[at..];
+        // A line may hold any number of objects, so its end is looked for only once.
+        if at >= line_end {
+            let line = first_line(rest);
+            (line_end, content_end) = (at + line.len(), at + line.trim_end().len());
+        }
+        let (line, starts_line) = (&text[at..line_end], at == 0 || text[..at].ends_with('\n'));
+        let content = &text[at..content_end.max(at)];
+        let (piece, used) = if let Some(fence) = starts_line.then(|| Fence::opening(line)).flatten() {
             fence.block(rest, key)
         } else if OPENING.is_match(line) {
-            match bare_yaml(rest, key) {
-                (None, used)
-                    if last.is_some() && rest[..used].lines().any(|line| STRAY_FIELD.is_match(line)) =>
-                {
-                    (Some(INTERRUPTED), used)
-                }
-                found => found,
-            }
-        } else if let Some(found) = OBJECT.find(line.trim_end()) {
+            bare_yaml(rest, key, after_answer)
+        } else if let Some(found) = OBJECT.find(content) {
             let start = found.start() + found.as_str().find('{').unwrap_or(0);
-            let (source, alone) = (bare_object(&rest[start..]), line[..start].trim().is_empty());
-            let counts = alone || source.contains(key);
-            (counts.then_some(Candidate::Text(source)), start + source.len())
-        } else if last.is_some() && STRAY_FIELD.is_match(line) {
-            (Some(INTERRUPTED), line.len())
+            let (source, before) = (bare_object(&rest[start..]), &line[..start]);
+            pieces.push(Piece::Prose(before));
+            let counts = before.trim().is_empty() || source.contains(key) || may_object(source);
+            (if counts { parse(source) } else { Piece::Prose(source) }, start + source.len())
+        } else if after_answer && STRAY_FIELD.is_match(line) {
+            (INTERRUPTED, line.len())
         } else {
-            (None, line.len())
+            (Piece::Prose(line), line.len())
         };
-        last = candidate.or(last);
-        rest = &rest[used..];
+        after_answer |= matches!(piece, Piece::Document(_, source) if source.contains(key));
+        pieces.push(piece);
+        at += used;
     }
-    last
+}
+
+fn parse(source: &str) -> Piece<'_> {
+    let json: serde_json::Result<Vec<Value>> =
+        serde_json::Deserializer::from_str(source).into_iter().collect();
+    let telling_keys = |text: &str| TELLING_KEY.find_iter(text).count();
+    let values = match json {
+        Ok(values)
+            if values.iter().map(|v| telling_keys(&v.to_string())).sum::<usize>() < telling_keys(source) =>
+        {
+            return Piece::Broken("a key stands twice in one object".into(), source);
+        }
+        Ok(values) if !values.is_empty() => values,
+        _ => match parse_yaml(source) {
+            Ok(value) => vec![value],
+            Err(error) => {
+                return Piece::Broken(format!("the answer is neither JSON nor YAML: {error}"), source);
+            }
+        },
+    };
+    Piece::Document(values, source)
+}
+
+fn parse_yaml(source: &str) -> Result<Value, String> {
+    let mut options = yaml::options();
+    options.alias_limits = serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED_EVENTS };
+    serde_saphyr::from_str_with_options(source, options)
+        .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
 }
 
 fn first_line(text: &str) -> &str {
     text.split_inclusive('\n').next().unwrap_or(text)
 }
 
-fn bare_yaml<'a>(rest: &'a str, key: &str) -> (Option<Candidate<'a>>, usize) {
-    let lines = rest.split_inclusive('\n').take_while(|line| CONTINUING.is_match(line));
-    let source = &rest[..lines.map(str::len).sum()];
+/// The lines that go on as YAML, up to where their first key opens another document.
+fn bare_yaml<'a>(rest: &'a str, key: &str, after_answer: bool) -> (Piece<'a>, usize) {
+    let (first, opening) = (first_line(rest), rest.split_inclusive(':').next().unwrap_or(rest));
+    let lines = rest[first.len()..].split_inclusive('\n');
+    let lines = lines.take_while(|line| CONTINUING.is_match(line) && !line.starts_with(opening));
+    let source = &rest[..first.len() + lines.map(str::len).sum::<usize>()];
     let has_key = source.lines().any(|line| line.strip_prefix(key).is_some_and(|r| r.starts_with(':')));
-    (has_key.then_some(Candidate::Text(source)), source.len())
+    let piece = if has_key || may_object(source) {
+        parse(source)
+    } else if after_answer && source.lines().skip(1).any(|line| STRAY_FIELD.is_match(line)) {
+        INTERRUPTED
+    } else {
+        Piece::Prose(source)
+    };
+    (piece, source.len())
 }
 
 /// The JSON value that `rest` starts with or, where it is not JSON, all up to the next fence.
@@ -130,7 +197,7 @@ fn bare_object(rest: &str) -> &str {
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
     match values.next() {
         Some(Ok(_)) => &rest[..values.byte_offset()],
-        _ => rest.find("\n```").map_or(rest, |end| &rest[..end]),
+        _ => rest.find("\n```").map_or(rest, |end| &rest[..=end]),
     }
 }
 
@@ -157,7 +224,7 @@ impl<'a> Fence<'a> {
         })
     }
 
-    fn block<'b>(&self, rest: &'b str, key: &str) -> (Option<Candidate<'b>>, usize) {
+    fn block<'b>(&self, rest: &'b str, key: &str) -> (Piece<'b>, usize) {
         let start = first_line(rest).len();
         let inside = rest[start..].split_inclusive('\n').take_while(|line| !self.closes(line));
         let end = start + inside.map(str::len).sum::<usize>();
@@ -169,70 +236,12 @@ impl<'a> Fence<'a> {
         };
         // Cut-off YAML still parses, so only JSON may go without its closing fence.
         let whole = end < rest.len() || source.trim_start().starts_with('{');
-        let candidate =
-            if whole { Candidate::Text(source) } else { Candidate::Broken("the answer is cut off") };
-        (is_document.then_some(candidate), end + first_line(&rest[end..]).len())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn issues(message: &str) -> Result<Value, String> {
-        last(message, "issues").map(|document| document["issues"].clone())
-    }
-
-    #[test]
-    fn an_answer_is_found_however_it_is_wrapped() {
-        for message in [
-            "{\"issues\": [1]}",
-            "\u{feff}issues:\r\n  - 1\r\n",
-            "---\nscope: x\nissues:\n- 1\n...\n",
-            "Done.\n\nissues: [1]\n\nThat is all.",
-            "Here it is: {\"issues\": [1]} and good luck",
-            "Here: {\n \"issues\": [1]\n}\n",
-            "{issues: [1]}",
-            "Draft:\n```json\n{\"issues\": []}\n```\nFinal:\n```YAML\nissues: [1]\n```\n```python\nx = {\"issues\": 2}\n```",
-            "1. Result\n   ```\n   issues: [1]\n   ```\n",
-            "```json\n{\"issues\": [1]}",
-            "{\"issues\": []}\n{\"issues\": [1]}\nI saw {\"a\": 1} there.",
-        ] {
-            assert_eq!(issues(message), Ok(json!([1])), "{message}");
-        }
-    }
-
-    #[test]
-    fn fences_inside_strings_do_not_end_the_answer() {
-        let message = "So:\n```yaml\nissues:\n  - |\n    ```json\n    {}\n    ```\n  - two\n```\n";
-        assert_eq!(issues(message), Ok(json!(["```json\n{}\n```\n", "two"])));
-        assert_eq!(issues("So:\n```json\n{\"issues\": [\"```\\n```\"]}\n```"), Ok(json!(["```\n```"])));
-    }
-
-    #[test]
-    fn no_earlier_document_stands_in_for_a_broken_one() {
-        for tail in [
-            "```json\n{\"issues\": [{\"id\": \n```",
-            "```yaml\nissues:\n  - id: F1\n",
-            "{\"issues\": [{\"detail\": \"a \"b\" {\"issues\": []}",
-            "{\"issues\": [1], \"issues\": []}",
-            "issues: []\nNotes: x\nunreviewed: [a.py]",
-            "issues:\n  - summary: if x: y: z\n",
-            "```json\n{\"findings\": [1]}\n```",
-            "issues:\n  - id: F1\n    detail: one\nTwo\n  - id: F2\n",
-        ] {
-            assert!(issues(&format!("```json\n{{\"issues\": []}}\n```\n{tail}")).is_err(), "{tail}");
-        }
-    }
-
-    #[test]
-    fn prose_and_an_echo_are_no_answers() {
-        assert!(issues("I cannot read the diff. No issues found.").is_err());
-        let prompt = format!("{START_OF_PROMPT}\nissues: []\n{END_OF_PROMPT}\n");
-        assert!(issues(&prompt).is_err());
-        assert!(issues(&format!("{START_OF_PROMPT}\nissues: []\n")).is_err());
-        assert_eq!(issues(&format!("{prompt}issues: [1]")), Ok(json!([1])));
+        let used = end + first_line(&rest[end..]).len();
+        let piece = match (is_document, whole) {
+            (false, _) => Piece::Prose(&rest[..used]),
+            (true, true) => parse(source),
+            (true, false) => Piece::Broken("the answer is cut off".into(), source),
+        };
+        (piece, used)
     }
 }

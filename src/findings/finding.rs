@@ -14,6 +14,19 @@ pub enum Severity {
 }
 
 impl Severity {
+    /// The severity that a model means by `text`, also where it uses another tool's scale.
+    pub fn meant(text: &str) -> Option<Self> {
+        let word = super::wording::words(text);
+        word.parse().ok().or(match word.as_str() {
+            "crit" | "fatal" | "blocking" => Some(Self::C),
+            "med" | "warn" | "warning" => Some(Self::M),
+            "info" | "informational" | "note" | "nit" | "nitpick" | "style" | "suggestion" | "trivial" => {
+                Some(Self::L)
+            }
+            _ => None,
+        })
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::C => "critical",

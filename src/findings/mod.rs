@@ -10,6 +10,7 @@ mod finding;
 mod lead;
 mod memory;
 mod reconcile;
+pub mod reply;
 mod verdict;
 pub mod wording;
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::answer::{Audit, Merge, string};
-use super::{Checker, Citation, Cited, Class, Docket, Eliminated, Finding, Issue, Mark};
+use super::{Checker, Citation, Cited, Class, Docket, Eliminated, Finding, Issue, Lowering, Mark, Severity};
 use crate::base::text;
 
 /// A finding with its citation checked.
@@ -60,14 +60,18 @@ struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
+    fn index_of(&self, name: &str) -> Option<usize> {
+        let lower = name.trim().to_lowercase();
+        self.by_name.get(&lower).or(self.by_name.get(&format!("inspector-{lower}"))).copied()
+    }
+
     fn take(&mut self, names: &[String], warnings: &mut Vec<String>) -> Vec<&'a Reported> {
         let mut taken = Vec::new();
         for name in names {
-            let lower = name.trim().to_lowercase();
-            match self.by_name.get(&lower).or(self.by_name.get(&format!("inspector-{lower}"))) {
-                Some(&index) => taken.extend(self.findings[index].take()),
+            match self.index_of(name) {
+                Some(index) => taken.extend(self.findings[index].take()),
                 None => warnings.push(format!(
-                    "the auditor named {}, which no inspector reported; it was dropped",
+                    "the auditor named {}, which no inspector reported",
                     text::head(&text::one_line(name), 80)
                 )),
             }
@@ -79,32 +83,48 @@ impl<'a> Pool<'a> {
 /// Adds `findings` to the docket, each merged into an issue or eliminated with a reason.
 ///
 /// Without an audit every finding becomes an issue. [`Docket::number`] gives the ids afterwards.
+/// Returns the findings that the auditor raised itself.
+#[must_use]
 pub fn reconcile(
     docket: &mut Docket,
     findings: &[Reported],
     audit: Option<&Audit>,
     checker: &mut Checker,
     warnings: &mut Vec<String>,
-) {
+) -> Vec<Finding> {
     let Some(audit) = audit else {
-        return docket.issues.extend(findings.iter().cloned().map(Reported::into_issue));
+        docket.issues.extend(findings.iter().cloned().map(Reported::into_issue));
+        return Vec::new();
     };
     let mut pool = Pool {
         findings: findings.iter().map(Some).collect(),
         by_name: findings.iter().enumerate().map(|(index, f)| (f.name().to_lowercase(), index)).collect(),
     };
-    for merge in &audit.issues {
-        if merge.from.is_empty() {
-            warnings.push("the auditor gave an issue without `from`; it was dropped".into());
+    // Where the auditor names a finding twice, its graver judgement stands.
+    let mut merges: Vec<_> = audit.issues.iter().enumerate().collect();
+    merges.sort_by_key(|(_, merge)| Reverse(merge.severity.unwrap_or(Severity::C)));
+    let (mut issues, mut raised) = (Vec::new(), Vec::new());
+    for (place, merge) in merges {
+        let is_own = merge.from.iter().all(|name| pool.index_of(name).is_none());
+        if let Some(finding) = merge.as_finding().filter(|_| is_own) {
+            raised.push(Finding { id: format!("N{}", raised.len() + 1), ..finding });
+            continue;
         }
-        docket.issues.extend(merged(&pool.take(&merge.from, warnings), merge, checker));
+        if merge.from.is_empty() {
+            warnings.push("the auditor gave an issue with neither `from` nor `summary`".into());
+        }
+        let parts = pool.take(&merge.from, warnings);
+        issues.push((place, judged(parts, merge, checker, warnings)));
     }
-    for elimination in audit.eliminated.iter().filter(|elimination| !elimination.reason.is_empty()) {
+    issues.sort_by_key(|(place, _)| *place);
+    docket.issues.extend(issues.into_iter().flat_map(|(_, issues)| issues));
+    for elimination in &audit.eliminated {
+        let Some(reason) = &elimination.reason else { continue };
         for Reported { source, finding, .. } in pool.take(&elimination.from, warnings) {
             docket.fp_eliminated.push(Eliminated {
                 source_id: finding.id.clone(),
                 source: source.clone(),
-                reason: elimination.reason.clone(),
+                reason: reason.clone(),
                 reference: Some(elimination.reference.clone()).filter(|path| !path.is_empty()),
                 severity: finding.severity,
                 location: finding.location.clone(),
@@ -119,20 +139,44 @@ pub fn reconcile(
     }
     docket.references_read.extend(audit.references_read.iter().cloned());
     docket.notes = format!("{}\n{}", docket.notes, audit.notes).trim().to_owned();
+    raised
 }
 
-fn merged(parts: &[&Reported], merge: &Merge, checker: &mut Checker) -> Option<Issue> {
+/// The issue that `parts` merge into, and one for each part whose severity it would lower without a reason.
+fn judged(
+    parts: Vec<&Reported>,
+    merge: &Merge,
+    checker: &mut Checker,
+    warnings: &mut Vec<String>,
+) -> Vec<Issue> {
     let standing = |f: &&&Reported| {
         Reverse((f.cited.citation != Citation::Missing, f.finding.severity, f.cited.citation))
     };
-    let mut issue = Reported::clone(parts.iter().min_by_key(standing)?).into_issue();
     // That is the gravest finding on code that exists, so an invented one lends its severity to nothing.
-    let highest = issue.finding.severity;
+    let Some(&lead) = parts.iter().min_by_key(standing) else { return Vec::new() };
+    let (reported, wanted) = (lead.finding.severity, merge.severity.unwrap_or(lead.finding.severity));
     // The auditor may weigh one inspector's finding anew; what several found keeps their highest.
-    issue.finding.severity = match merge.severity {
-        Some(severity) if parts.len() == 1 => severity,
-        severity => highest.max(severity.unwrap_or(highest)),
-    };
+    let severity = if parts.len() == 1 && merge.reason.is_some() { wanted } else { wanted.max(reported) };
+    if parts.len() == 1 && severity > wanted {
+        warnings.push(format!(
+            "the auditor gave no reason to lower {}; it stays {}",
+            lead.name(),
+            severity.word()
+        ));
+    }
+    let (parts, apart): (Vec<_>, Vec<_>) =
+        parts.into_iter().partition(|part| part.finding.severity <= severity || merge.reason.is_some());
+    let mut issue = lead.clone().into_issue();
+    issue.finding.severity = severity;
+    let highest = parts.iter().map(|part| part.finding.severity).max().filter(|highest| *highest > severity);
+    issue.lowered = highest
+        .zip(merge.reason.clone())
+        .map(|(original_severity, reason)| Lowering { original_severity, reason });
+    let apart = apart.into_iter().cloned().map(Reported::into_issue);
+    std::iter::once(merged(issue, &parts, merge, checker)).chain(apart).collect()
+}
+
+fn merged(mut issue: Issue, parts: &[&Reported], merge: &Merge, checker: &mut Checker) -> Issue {
     issue.from = parts.iter().map(|part| part.name()).collect();
     let sources: indexmap::IndexSet<_> = parts.iter().map(|part| part.source.as_str()).collect();
     issue.source = Vec::from_iter(sources).join("+");
@@ -146,7 +190,7 @@ fn merged(parts: &[&Reported], merge: &Merge, checker: &mut Checker) -> Option<I
             issue.reported_as.push(mark);
         }
     }
-    Some(issue)
+    issue
 }
 
 fn reword(issue: &mut Issue, merge: &Merge, checker: &mut Checker) {
@@ -200,7 +244,7 @@ mod tests {
         ];
         let (mut docket, mut warnings) = (Docket::default(), Vec::new());
         let audit = Audit::read(&audit).unwrap();
-        reconcile(&mut docket, &findings, Some(&audit), &mut files.checker(), &mut warnings);
+        assert_eq!(reconcile(&mut docket, &findings, Some(&audit), &mut files.checker(), &mut warnings), []);
         docket.number();
         (docket, warnings)
     }
@@ -216,6 +260,17 @@ mod tests {
         assert_eq!((&*issue.finding.summary, &*issue.finding.location), ("Reworded", "a.py:1"));
         assert_eq!(issue.source, "inspector-flow+inspector-consistency");
         assert_eq!((docket.issues.len(), docket.fp_eliminated.len(), warnings.len()), (1, 1, 0));
+    }
+
+    #[test]
+    fn of_two_judgements_of_one_finding_the_graver_stands() {
+        let entry =
+            |severity| json!({"from": "inspector-flow/F2", "severity": severity, "reason": "It is rare."});
+        for issues in [[entry("L"), entry("H")], [entry("H"), entry("L")]] {
+            let issue = &audited(json!({"issues": issues})).0.issues[0];
+            assert_eq!((&*issue.from[0], issue.finding.severity), ("inspector-flow/F2", H));
+            assert_eq!(issue.lowered, Some(Lowering { original_severity: C, reason: "It is rare.".into() }));
+        }
     }
 
     #[test]

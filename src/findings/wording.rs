@@ -17,5 +17,6 @@ pub fn is_same_item(a: &str, b: &str) -> bool {
 
 /// Whether `text` only fills a field that had to be there.
 pub fn is_filler(text: &str) -> bool {
-    matches!(words(text).as_str(), "" | "n a" | "na" | "none" | "null" | "tbd" | "todo" | "unknown")
+    let fillers = ["", "n a", "na", "none", "null", "tbd", "todo", "unknown", "no reason", "not applicable"];
+    fillers.contains(&words(text).as_str())
 }

@@ -135,6 +135,12 @@ impl<'a> Account<'a> {
         self.gaps.push(Gap::new(GapKind::Agent, agent, format!("it did not complete: {reason}")));
     }
 
+    /// Enters an inspector whose reply could be read only in part.
+    pub fn doubted(&mut self, agent: &str, doubt: &str) {
+        self.gaps.push(Gap::new(GapKind::Agent, agent, format!("part of its reply cannot be read: {doubt}")));
+        self.short.insert(agent.to_owned());
+    }
+
     /// Enters a finding, by a name such as `inspector-flow/F1`, that the docket has to hold.
     pub fn found(&mut self, name: String) {
         self.findings.push(name);

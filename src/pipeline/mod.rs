@@ -5,6 +5,8 @@ mod agent;
 mod answers;
 pub mod critique;
 mod event;
+#[cfg(test)]
+mod fuzz;
 pub mod gate;
 mod panel;
 mod report;

@@ -255,7 +255,8 @@ impl<'a> Review<'a> {
                 Duty::Brief => continue,
                 Duty::Fixed { shard, .. } | Duty::Dynamic { shard, .. } => {
                     let inspection = answer.and_then(|answer| Inspection::read(answer).ok());
-                    inspection.map(|Inspection { issues, uncertain, unreviewed }| {
+                    inspection.map(|Inspection { issues, uncertain, unreviewed, doubt }| {
+                        doubt.iter().for_each(|doubt| account.doubted(agent, doubt));
                         issues
                             .iter()
                             .chain(&uncertain)
@@ -265,13 +266,13 @@ impl<'a> Review<'a> {
                 }
                 Duty::Audit { findings } => {
                     let audit = answer.and_then(|answer| Audit::read(answer).ok());
-                    reconcile(
-                        &mut self.docket,
-                        findings,
-                        audit.as_ref(),
-                        &mut self.checker,
-                        &mut self.warnings,
-                    );
+                    let (docket, checker) = (&mut self.docket, &mut self.checker);
+                    let raised = reconcile(docket, findings, audit.as_ref(), checker, &mut self.warnings);
+                    let mut raised: Vec<_> =
+                        raised.into_iter().map(|f| Reported::check(agent, f, checker)).collect();
+                    raised.iter().for_each(|finding| account.found(finding.name()));
+                    docket.suppressed.extend(self.memory.suppress(&mut raised, checker));
+                    docket.issues.extend(raised.into_iter().map(Reported::into_issue));
                     for claim in audit.iter().flat_map(|audit| &audit.resolved) {
                         match self.memory.resolve(claim, &mut self.checker) {
                             Ok(resolved) if self.docket.resolved.contains(&resolved) => {}

@@ -18,6 +18,13 @@ pub enum Stage {
     Gate,
 }
 
+impl Stage {
+    /// Its agents read the work itself, and what they object to must not be lost.
+    pub fn reviews(self) -> bool {
+        matches!(self, Self::Inspectors | Self::Critic | Self::Gate)
+    }
+}
+
 impl std::fmt::Display for Stage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(&text::name_of(self))

@@ -59,7 +59,7 @@ fn a_fenced_answer_with_loose_fields_is_read_whole() {
 }
 
 #[test]
-fn what_the_auditor_leaves_out_is_restored_and_what_it_invents_is_dropped() {
+fn what_the_auditor_leaves_out_is_restored_and_a_name_that_it_invents_is_dropped() {
     let sandbox = Sandbox::new();
     sandbox.reports("inspector-flow", &[finding("F1", "C")]);
     sandbox.answer("auditor", json!({"issues": [{"from": ["inspector-flow/F9"], "severity": "H"}]}));
@@ -124,17 +124,6 @@ fn an_uncertain_compliance_row_is_a_finding() {
         sandbox.yaml(".assize/project/reviews/code/B1/findings-inspector-compliance.yaml")["compliance"],
         rows
     );
-}
-
-#[test]
-fn an_invented_critical_lends_its_severity_to_no_real_finding() {
-    let sandbox = Sandbox::new();
-    sandbox.reports(
-        "inspector-flow",
-        &[finding("F1", "L"), json!({"id": "F2", "severity": "C", "summary": "s", "location": "no.py:1"})],
-    );
-    sandbox.answer("auditor", json!({"issues": [{"from": ["inspector-flow/F1", "inspector-flow/F2"]}]}));
-    assert_eq!(sandbox.review(0)["issues"][0]["severity"], "L");
 }
 
 #[test]

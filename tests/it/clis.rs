@@ -101,6 +101,19 @@ fn finds_the_bug(request: &Request) -> Step {
     }
 }
 
+#[test]
+fn a_closing_remark_of_a_cli_leaves_its_answer_standing() {
+    let critical = json!({"issues": [finding("F1", "C")]}).to_string();
+    for cli in [Claude, Codex] {
+        let messages = vec![critical.clone(), "That completes the review.".into()];
+        let mock = Mock::start(move |request| match is_audit(request) {
+            true => request.plain_answer(),
+            false => Step::Texts(messages.clone()),
+        });
+        assert_eq!(attempts(&cli.sandbox(&mock).review(1), FLOW), ["L1 ok"]);
+    }
+}
+
 fn reviews_and_cannot_write(cli: Cli) {
     let mock = Mock::start(move |request| {
         let checkout = Cli::checkout(request);
@@ -123,7 +136,7 @@ fn reviews_and_cannot_write(cli: Cli) {
     let requests = mock.requests();
     assert_has(requests[1].prompt(), "only a tool reads this");
     assert!(requests.iter().all(|request| request.key() == KEY));
-    assert_eq!(report["usage"]["input_tokens"], 100 * requests.len());
+    assert_eq!(report["usage"]["input_tokens"], mock.tokens());
     assert_eq!(report["usage"]["cost_usd"].is_number(), cli == Claude);
     assert_eq!(fs::read_dir(sandbox.root.join("tmp")).unwrap().count(), 0);
 }

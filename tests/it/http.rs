@@ -55,9 +55,10 @@ fn each_api_reviews_with_its_tools() {
         assert!(mock.requests().iter().all(|request| request.api == api && request.key() == MOCK_KEY));
 
         let count = mock.requests().len();
-        assert_eq!(report["usage"]["input_tokens"], 100 * count);
+        assert_eq!(report["usage"]["input_tokens"], mock.tokens());
         assert_eq!(report["usage"]["output_tokens"], 20 * count);
-        assert!((report["usage"]["cost_usd"].as_f64().unwrap() - 0.0004 * count as f64).abs() < 1e-9);
+        let cost = (2 * mock.tokens() + 10 * 20 * count as u64) as f64 / 1e6;
+        assert!((report["usage"]["cost_usd"].as_f64().unwrap() - cost).abs() < 1e-9);
     }
 }
 
@@ -221,8 +222,8 @@ fn a_killed_review_repeats_only_the_request_in_flight() {
         let requests = mock.requests_of(FLOW);
         assert_eq!(requests.iter().map(Request::turn).collect::<Vec<_>>(), [0, 1, 2, 2]);
         assert_eq!(requests[2].body, requests[3].body);
-        // Three turns of this inspector, and one each of two others, the briefer and the auditor.
-        assert_eq!(report["usage"]["input_tokens"], 700);
+        // The request that was in flight reported nothing.
+        assert_eq!(report["usage"]["input_tokens"], mock.tokens() - requests[2].tokens());
     }
 }
 
@@ -286,7 +287,7 @@ fn signed_reasoning_goes_back_as_it_came_and_cached_input_is_counted() {
         assert_has(mock.requests_of(FLOW)[1].last(), "def mean");
         assert_eq!(
             (&report["usage"]["input_tokens"], &report["usage"]["cached_input_tokens"]),
-            (&json!(1310), &json!(900))
+            (&json!(mock.tokens() - mock.requests_of(FLOW)[0].tokens() + 910), &json!(900))
         );
     }
 }

@@ -36,6 +36,8 @@ mod mcp;
 mod notifications;
 mod observe;
 mod policy;
+mod replies;
+mod reply_mutations;
 mod resume;
 mod review;
 mod review_self;

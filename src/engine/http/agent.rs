@@ -15,8 +15,9 @@ use super::workspace::Workspace;
 use super::{Context, repair, tools};
 use crate::base::{self, aside, text};
 use crate::engine::{Assignment, MAX_LOG_BYTES, Progress, Reply};
+use crate::findings::{document, reply};
 use crate::levels::{Cause, Failure, Usage};
-use crate::pipeline::{self, LONGEST_TIMEOUT_SECS, Stage};
+use crate::pipeline::{self, LONGEST_TIMEOUT_SECS};
 
 const DEFAULT_MAX_TURNS: u32 = 25;
 const MAX_CALLS_PER_TURN: usize = 20;
@@ -104,6 +105,7 @@ impl<'a> Agent<'a> {
 
     async fn converse(&mut self) -> Result<String, Failure> {
         loop {
+            self.check_sight()?;
             if let Some((call, earlier)) = self.transcript.open_call() {
                 let result = self.call(call.clone(), earlier).await;
                 self.record(result).await;
@@ -111,7 +113,7 @@ impl<'a> Agent<'a> {
             }
             let entry = match self.transcript.entries.last() {
                 Some(Entry::Model(said)) if said.stop != Stop::Paused => match self.judge(said)? {
-                    None => return Ok(said.text.clone()),
+                    None => return Ok(self.whole_reply(said)),
                     Some(fault) => Entry::Repair(repair::request(&fault)),
                 },
                 Some(Entry::Result { .. }) if self.must_wrap_up() => Entry::WrapUp(WRAP_UP.into()),
@@ -134,6 +136,7 @@ impl<'a> Agent<'a> {
                 return Err(Failure::new(Cause::Budget, "the budget ran out in the middle of the answer"));
             }
             Stop::Limit => Failure::new(Cause::CutOff, "the reply was cut off at the limit on output tokens"),
+            Stop::Calls => Failure::new(Cause::Empty, "the reply asks for tools, and holds no answer"),
             _ if task.writes() => return Ok(None),
             _ if said.text.trim().is_empty() => Failure::new(Cause::Empty, "the reply holds no answer"),
             _ => match pipeline::check_answer(task.stage, &said.text) {
@@ -142,7 +145,7 @@ impl<'a> Agent<'a> {
                     "the answer was not valid, and its repair left part of it out",
                 ),
                 Ok(()) => return Ok(None),
-                Err(_) if task.stage == Stage::Inspectors && repair::is_admission(&said.text) => {
+                Err(_) if task.stage.reviews() && repair::is_admission(&said.text) => {
                     return Err(Failure::new(
                         Cause::Unparsable,
                         format!("no review was done: {}", said.text),
@@ -163,8 +166,19 @@ impl<'a> Agent<'a> {
 
     fn dropped_findings(&self, repaired: &Said) -> bool {
         let broken = self.transcript.replies().nth_back(1).filter(|_| self.transcript.was_repaired());
-        self.assignment.task.stage == Stage::Inspectors
+        self.assignment.task.stage.reviews()
             && broken.is_some_and(|broken| repair::lost_something(&broken.text, &repaired.text))
+    }
+
+    /// The final reply, after the objections that the model raised on its way and what it could not see.
+    fn whole_reply(&self, last: &Said) -> String {
+        let unseen = self.unseen();
+        let unseen = (!unseen.is_empty()).then(|| serde_json::json!({"unreviewed": unseen}).to_string());
+        let on_the_way =
+            self.transcript.replies().filter(|said| !said.calls.is_empty() || said.stop == Stop::Paused);
+        let objections = on_the_way.map(|said| said.text.as_str()).filter(|text| document::may_object(text));
+        let objections = objections.filter(|_| self.assignment.task.stage.reviews());
+        reply::join(unseen.as_deref().into_iter().chain(objections).chain([last.text.as_str()]))
     }
 
     /// Makes a reply fit to keep and to hand back.
@@ -259,8 +273,12 @@ impl<'a> Agent<'a> {
 
     /// Whether this point of the conversation invites calls.
     pub fn wants_tools(&self) -> bool {
+        self.may_have_tools() && !self.transcript.is_closing()
+    }
+
+    pub fn may_have_tools(&self) -> bool {
         let one_turn = self.max_turns() == 1 && !self.assignment.task.writes();
-        self.assignment.engine.tools != Some(false) && !one_turn && !self.transcript.is_closing()
+        self.assignment.engine.tools != Some(false) && !one_turn
     }
 
     /// The bytes of context that results may still take, with space left for the answer.

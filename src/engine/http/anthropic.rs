@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::features::Feature;
 use super::transcript::Entry;
-use super::wire::{self, Ask, Call, Reader, Said, Stop};
+use super::wire::{self, Ask, Call, Finish, Reader, Said};
 use crate::engine::anthropic_usage;
-use crate::levels::Usage;
+use crate::findings::document::may_object;
+use crate::levels::{Cause, Failure, Usage};
 
 const MAX_SEARCHES: u32 = 5;
 
@@ -84,12 +85,15 @@ pub struct Blocks {
     /// Each block by its index, with the JSON of its input so far.
     blocks: BTreeMap<u64, (Value, String)>,
     counts: BTreeMap<String, u64>,
-    stop: Option<Stop>,
+    finish: Finish,
+    /// A delta came for no block, or a block started twice. Either would lose text.
+    disordered: bool,
 }
 
 impl Blocks {
     fn take_delta(&mut self, index: u64, delta: &Value) {
         let Some((block, input)) = self.blocks.get_mut(&index).filter(|(block, _)| block.is_object()) else {
+            self.disordered = true;
             return;
         };
         *input += delta["partial_json"].as_str().unwrap_or_default();
@@ -104,13 +108,7 @@ impl Blocks {
     fn take_state(&mut self, reason: &Value, usage: &Value) {
         let counts = usage.as_object().into_iter().flatten();
         self.counts.extend(counts.filter_map(|(name, count)| Some((name.clone(), count.as_u64()?))));
-        self.stop = match reason.as_str() {
-            None => self.stop,
-            Some("max_tokens" | "model_context_window_exceeded") => Some(Stop::Limit),
-            Some("refusal") => Some(Stop::Refused),
-            Some("pause_turn") => Some(Stop::Paused),
-            Some(_) => Some(Stop::Done),
-        };
+        self.finish.take(reason);
     }
 
     fn usage(&self) -> Option<Usage> {
@@ -127,7 +125,8 @@ impl Reader for Blocks {
             Some("message_delta") => self.take_state(&event["delta"]["stop_reason"], &event["usage"]),
             Some("content_block_delta") => self.take_delta(index, &event["delta"]),
             Some("content_block_start") => {
-                self.blocks.insert(index, (event["content_block"].clone(), String::new()));
+                let block = (event["content_block"].clone(), String::new());
+                self.disordered |= self.blocks.insert(index, block).is_some();
             }
             Some("message") | None => {
                 let blocks =
@@ -140,11 +139,14 @@ impl Reader for Blocks {
     }
 
     fn is_complete(&self) -> bool {
-        self.stop.is_some()
+        self.finish.is_known()
     }
 
-    fn finish(self: Box<Self>) -> Said {
-        let mut said = Said { stop: self.stop.unwrap_or_default(), usage: self.usage(), ..Said::default() };
+    fn finish(self: Box<Self>) -> Result<Said, Failure> {
+        if self.disordered {
+            return Err(Failure::new(Cause::Connection, "the stream's events are out of order"));
+        }
+        let mut said = Said { usage: self.usage(), ..Said::default() };
         for (mut block, input) in self.blocks.into_values() {
             if let Ok(input @ Value::Object(_)) = serde_json::from_str(&input) {
                 block["input"] = input;
@@ -156,7 +158,8 @@ impl Reader for Blocks {
                     name: wire::string(&block["name"]),
                     arguments: wire::string(&block["input"]),
                 }),
-                // What came before a search is no part of the answer.
+                Some("web_search_tool_result") if may_object(&said.text) => said.text.push('\n'),
+                // What else came before a search is a draft.
                 Some("web_search_tool_result") => said.text.clear(),
                 _ => {}
             }
@@ -165,6 +168,6 @@ impl Reader for Blocks {
                 said.native.push(block);
             }
         }
-        said
+        Ok(Said { stop: self.finish.stop(&said.calls)?, ..said })
     }
 }

@@ -16,8 +16,8 @@ use super::features::Feature;
 use super::fit::fitted;
 use super::tools::Tool;
 use super::transcript::Entry;
-use super::wire::{self, Ask, Call, Reader, Said, Stop};
-use crate::levels::Usage;
+use super::wire::{self, Ask, Call, Finish, Reader, Said, Stop};
+use crate::levels::{Failure, Usage};
 
 pub fn body(ask: &Ask) -> serde_json::Result<Value> {
     let request = CreateChatCompletionRequest {
@@ -110,7 +110,7 @@ pub struct Chunks {
     calls: Vec<Call>,
     /// From a delta's index to its place in `calls`.
     places: BTreeMap<u64, usize>,
-    stop: Option<Stop>,
+    finish: Finish,
     refused: bool,
     usage: Option<Usage>,
 }
@@ -143,22 +143,17 @@ impl Reader for Chunks {
         for call in wire::items(&delta["tool_calls"]).iter().filter_map(Value::as_object) {
             self.take_call(call);
         }
-        self.stop = match choice["finish_reason"].as_str() {
-            None | Some("") => self.stop,
-            Some("length" | "max_tokens" | "model_length") => Some(Stop::Limit),
-            Some("content_filter") => Some(Stop::Refused),
-            Some(_) => self.stop.or(Some(Stop::Done)),
-        };
+        self.finish.take(&choice["finish_reason"]);
         self.usage = wire::openai_usage(&event["usage"], "prompt_tokens", "completion_tokens").or(self.usage);
     }
 
     fn is_complete(&self) -> bool {
-        self.stop.is_some()
+        self.finish.is_known()
     }
 
-    fn finish(self: Box<Self>) -> Said {
-        let stop = if self.refused { Stop::Refused } else { self.stop.unwrap_or_default() };
+    fn finish(self: Box<Self>) -> Result<Said, Failure> {
+        let stop = if self.refused { Stop::Refused } else { self.finish.stop(&self.calls)? };
         let native = if self.reasoning.is_empty() { Vec::new() } else { vec![self.reasoning.into()] };
-        Said { text: self.text, calls: self.calls, stop, usage: self.usage, native }
+        Ok(Said { text: self.text, calls: self.calls, stop, usage: self.usage, native })
     }
 }

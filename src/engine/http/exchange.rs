@@ -130,10 +130,15 @@ impl Agent<'_> {
         warm::lead_or_follow(format!("{} {before:?}", self.session.prefix)).await
     }
 
+    /// What the endpoint has turned down.
+    pub fn lacking(&self) -> Features {
+        &features::lacking(&self.endpoint.name()) | &self.session.dropped
+    }
+
     /// What the next request uses: all that helps, less what the endpoint is known to lack.
     pub fn features(&self) -> Features {
         let (task, api) = (&self.assignment.task, self.endpoint.api);
-        let lacking = &features::lacking(&self.endpoint.name()) | &self.session.dropped;
+        let lacking = self.lacking();
         let tools = self.wants_tools() && !lacking.contains(&Feature::Tools);
         let effort =
             self.assignment.level.effort.is_some() && self.assignment.engine.effort_support != Some(false);

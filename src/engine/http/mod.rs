@@ -13,6 +13,7 @@ mod features;
 mod fit;
 mod repair;
 mod responses;
+mod sight;
 mod tools;
 mod transcript;
 mod unsettled;

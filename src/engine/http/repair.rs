@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::text;
+use crate::findings::reply::{names_critical, tells_inability};
 
 const MAX_FAULT_BYTES: usize = 1000;
 
@@ -16,8 +17,8 @@ static SEVERITY: LazyLock<Regex> =
 static UNREVIEWED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"unreviewed"? *:(?-u:\s)*(\[(?-u:\s)*[^\] \n]|- )"#).expect("a valid pattern")
 });
-static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)(cannot|can't|could not|couldn't|unable to) (read|access|see|open|review)")
+static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i-u)\b(verdict|satisfied|met)"? *: *"?(reject|escalate|false|no\b|partial)"#)
         .expect("a valid pattern")
 });
 
@@ -35,13 +36,14 @@ pub fn findings_in(text: &str) -> usize {
     SEVERITY.find_iter(text).count()
 }
 
-/// An inspector's repaired answer lacks a finding, or the files that it had not read.
+/// A repaired answer lacks a finding, its gravest severity, an objection, or the files that were not read.
 pub fn lost_something(broken: &str, repaired: &str) -> bool {
-    findings_in(broken) > findings_in(repaired)
-        || (UNREVIEWED.is_match(broken) && !UNREVIEWED.is_match(repaired))
+    let signs: [fn(&str) -> bool; 3] =
+        [names_critical, |text| UNREVIEWED.is_match(text), |text| REFUSAL.is_match(text)];
+    findings_in(broken) > findings_in(repaired) || signs.iter().any(|has| has(broken) && !has(repaired))
 }
 
-/// An inspector says in prose that it has not done the work.
+/// A reviewer says in prose that it has not done the work.
 pub fn is_admission(text: &str) -> bool {
-    findings_in(text) == 0 && INABILITY.is_match(text)
+    findings_in(text) == 0 && tells_inability(text)
 }

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use super::chat::answer_format;
 use super::features::Feature;
 use super::transcript::Entry;
-use super::wire::{self, Ask, Call, Reader, Said, Stop};
+use super::wire::{self, Ask, Call, Finish, Reader, Said, Stop};
+use crate::findings::{document, reply};
+use crate::levels::Failure;
 
 pub fn body(ask: &Ask) -> serde_json::Result<Value> {
     let mark = || PromptCacheBreakpointConfig { mode: PromptCacheBreakpointConfigMode::Explicit, ttl: None };
@@ -78,49 +80,65 @@ pub struct Events {
     items: Vec<Value>,
     /// The response in its last state.
     end: Option<Value>,
+    finish: Finish,
 }
 
 impl Reader for Events {
     fn take(&mut self, event: &Value) {
-        match event["type"].as_str() {
-            Some("response.output_item.done") => self.items.push(event["item"].clone()),
-            Some("response.completed" | "response.incomplete") => self.end = Some(event["response"].clone()),
-            None if event["output"].is_array() => self.end = Some(event.clone()),
-            _ => {}
-        }
+        let end = match event["type"].as_str().map(|kind| kind.trim_start_matches("response.")) {
+            Some("output_item.done") => return self.items.push(event["item"].clone()),
+            Some(status @ ("completed" | "incomplete" | "failed" | "cancelled")) => {
+                self.finish.take(&status.into());
+                &event["response"]
+            }
+            None if event["output"].is_array() => event,
+            _ => return,
+        };
+        self.finish.take(&end["status"]);
+        self.end = Some(end.clone());
     }
 
     fn is_complete(&self) -> bool {
         self.end.is_some()
     }
 
-    fn finish(self: Box<Self>) -> Said {
+    fn finish(mut self: Box<Self>) -> Result<Said, Failure> {
         let end = self.end.unwrap_or_default();
-        let items = if self.items.is_empty() { wire::items(&end["output"]).to_vec() } else { self.items };
+        // Servers send the items as events, in the last state, or as both.
+        let listed = wire::items(&end["output"]);
+        let items = if self.items.len() < listed.len() { listed.to_vec() } else { self.items };
         let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
-        let parts = || {
-            of_type("message").next_back().into_iter().flat_map(|message| wire::items(&message["content"]))
+        let parts = || of_type("message").flat_map(|message| wire::items(&message["content"]));
+        let text = |message: &Value| -> String {
+            wire::items(&message["content"]).iter().filter_map(|part| part["text"].as_str()).collect()
         };
+        // A message before further work is a draft, of which only an objection counts.
+        let last = items.iter().rposition(|item| item["type"] == "message").unwrap_or(0);
+        let worked = items[..last].iter().rposition(|item| item["type"] != "message");
+        let messages = items.iter().enumerate().filter(|(_, item)| item["type"] == "message");
+        let messages = messages.map(|(at, message)| (Some(at) > worked, text(message)));
+        let messages: Vec<_> =
+            messages.filter(|(counts, text)| *counts || document::may_object(text)).collect();
         let calls = of_type("function_call").map(|item| Call {
             id: wire::string(&item["call_id"]),
             name: wire::string(&item["name"]),
             arguments: wire::string(&item["arguments"]),
         });
+        let calls: Vec<_> = calls.collect();
         let refused = end["incomplete_details"]["reason"] == "content_filter"
             || parts().any(|part| part["type"] == "refusal");
-        let stop = match end["status"].as_str() {
-            _ if refused => Stop::Refused,
-            Some("incomplete") => Stop::Limit,
-            _ => Stop::Done,
-        };
+        if self.finish.is_known() && of_type("message").any(|message| message["status"] == "incomplete") {
+            self.finish.take(&"incomplete".into());
+        }
+        let stop = if refused { Stop::Refused } else { self.finish.stop(&calls)? };
         // Reasoning that is not encrypted could only be looked up in a stored response.
         let replayable = of_type("reasoning").all(|item| item["encrypted_content"].is_string());
-        Said {
-            text: parts().filter_map(|part| part["text"].as_str()).collect(),
-            calls: calls.collect(),
+        Ok(Said {
+            text: reply::join(messages.iter().map(|(_, text)| text.as_str())),
+            calls,
             stop,
             usage: wire::openai_usage(&end["usage"], "input_tokens", "output_tokens"),
             native: if replayable { items } else { Vec::new() },
-        }
+        })
     }
 }

@@ -124,13 +124,57 @@ pub struct Call {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
-    /// Also any reason that is not known here: the answer's validity then decides.
     #[default]
     Done,
+    /// The model wants tools called, so its text is no answer yet.
+    Calls,
     Limit,
     Refused,
     /// The vendor's own tool needs another request to go on.
     Paused,
+}
+
+/// Why a reply ended, as far as the server has said. Only a reason that is known to be good makes it whole.
+#[derive(Default)]
+pub struct Finish(Option<Result<Stop, Failure>>);
+
+impl Finish {
+    /// Takes a reason in the words of any API. No later one makes a reply whole again.
+    pub fn take(&mut self, reason: &Value) {
+        let reason = string(reason);
+        let stop = match reason.to_lowercase().as_str() {
+            "" => return,
+            "stop" | "end_turn" | "stop_sequence" | "eos" | "eos_token" | "complete" | "completed" => {
+                Ok(Stop::Done)
+            }
+            "tool_calls" | "function_call" | "tool_use" => Ok(Stop::Calls),
+            "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" | "incomplete" => {
+                Ok(Stop::Limit)
+            }
+            "content_filter" | "refusal" => Ok(Stop::Refused),
+            "pause_turn" => Ok(Stop::Paused),
+            "error" | "failed" => Err(Cause::Server),
+            // It would only end so again, and each try is paid for.
+            _ => Err(Cause::Unknown),
+        };
+        if matches!(self.0, None | Some(Ok(Stop::Done))) {
+            let failure = |cause| Failure::new(cause, format!("the server ended the reply with {reason:?}"));
+            self.0 = Some(stop.map_err(failure));
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Some servers give no reason after calls of tools, which are no answer anyway.
+    pub fn stop(self, calls: &[Call]) -> Result<Stop, Failure> {
+        match self.0 {
+            Some(stop) => stop,
+            None if !calls.is_empty() => Ok(Stop::Calls),
+            None => Err(Failure::new(Cause::Connection, "the server did not say that the reply is whole")),
+        }
+    }
 }
 
 /// Gathers a reply from the events of a stream, or from one whole object. What it does not know it ignores.
@@ -138,7 +182,7 @@ pub trait Reader: Send {
     fn take(&mut self, event: &Value);
     /// The model has said why it stopped.
     fn is_complete(&self) -> bool;
-    fn finish(self: Box<Self>) -> Said;
+    fn finish(self: Box<Self>) -> Result<Said, Failure>;
 }
 
 /// A field's text. Some servers send JSON itself where others send it as a string.
@@ -228,7 +272,7 @@ pub async fn read(
     } else if !ended && !reader.is_complete() {
         return Err(Failure::new(Cause::Connection, "the stream ended before the reply did"));
     }
-    Some(reader.finish()).filter(|said| said.bytes() <= MAX_ANSWER_BYTES).ok_or_else(too_long)
+    Some(reader.finish()?).filter(|said| said.bytes() <= MAX_ANSWER_BYTES).ok_or_else(too_long)
 }
 
 /// An error can follow a status of 200.

@@ -96,10 +96,12 @@ fn read_result(reader: &mut Reader, event: &Value) {
         let found = failure(reader, event["api_error_status"].as_u64(), text);
         let earlier = reader.transcript.error.take().filter(|_| found.cause == Cause::Unknown);
         reader.fails(earlier.unwrap_or(found));
-    } else if event["stop_reason"] == "max_tokens" {
+    } else if event["stop_reason"] == "refusal" {
+        reader.fails(Failure::new(Cause::Empty, "the model refused to answer"));
+    } else if matches!(string(event, "/stop_reason"), "max_tokens" | "model_context_window_exceeded") {
         reader.fails(Failure::new(Cause::CutOff, "the answer reached the limit on output tokens"));
     } else {
-        reader.transcript.message = text.to_owned();
+        reader.ends_with(text);
         reader.completes();
     }
 }

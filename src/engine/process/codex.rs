@@ -41,10 +41,7 @@ fn prepare(request: &Request, invocation: &mut Invocation) {
 fn read(reader: &mut Reader, event: &Value) {
     let item = &event["item"];
     match (string(event, "/type"), string(item, "/type")) {
-        ("item.completed", "agent_message") => {
-            reader.transcript.message = string(item, "/text").to_owned();
-            reader.says(string(item, "/text"));
-        }
+        ("item.completed", "agent_message") => reader.says(string(item, "/text")),
         ("item.completed", "reasoning") => reader.does("thinking"),
         ("item.completed", "error") => reader.notes(string(item, "/message")),
         ("item.completed", "file_change") => reader.uses("edit", &item["changes"][0]),

@@ -64,11 +64,7 @@ fn policy(request: &Request) -> String {
 fn read(reader: &mut Reader, event: &Value) {
     match string(event, "/type") {
         "message" if event["role"] == "assistant" => reader.streams(string(event, "/content")),
-        "tool_use" => {
-            // The answer is what follows the last tool call.
-            reader.transcript.message.clear();
-            reader.uses(string(event, "/tool_name"), &event["parameters"]);
-        }
+        "tool_use" => reader.uses(string(event, "/tool_name"), &event["parameters"]),
         "error" => {
             let message = string(event, "/message");
             reader.notes(message);

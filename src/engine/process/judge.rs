@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::reader::is_stack_frame;
 use super::{Dialect, Ending, Transcript, diagnose};
 use crate::base::{Millis, text};
+use crate::engine::truncation::{SMALLEST_CONTEXT_TOKENS, Size};
 use crate::engine::{Assignment, MAX_ANSWER_BYTES};
+use crate::findings::{document, reply};
 use crate::levels::{Cause, Failure};
 use crate::pipeline;
 
@@ -102,8 +104,12 @@ fn answer(
     now: Millis,
 ) -> Result<String, Failure> {
     let task = &assignment.task;
-    if let Some(failure) = flagged_error(&transcript.message, now) {
+    if let Some(failure) = flagged_error(reply::last_message(&transcript.message), now) {
         return Err(failure);
+    }
+    // A CLI's own instructions fill the smallest context, so a lower count is a gateway's placeholder.
+    if transcript.usage.input_tokens >= SMALLEST_CONTEXT_TOKENS - 1 {
+        (Size::of(&task.prompt.shared) + Size::of(&task.prompt.own)).check(&transcript.usage)?;
     }
     let text = written.unwrap_or(&transcript.message);
     if task.writes() {
@@ -123,10 +129,17 @@ fn answer(
         None => text,
     };
     let last_complaint = transcript.stderr.trim_end().lines().next_back().unwrap_or_default();
-    match excuse(text, now).or_else(|| excuse(last_complaint, now)) {
-        Some(failure) if pipeline::check_answer(task.stage, text).is_err() => Err(failure),
-        _ if text.trim().is_empty() => {
+    let last = reply::last_message(text);
+    let is_answer = |text| pipeline::check_answer(task.stage, text).is_ok();
+    let printed = &transcript.message;
+    match excuse(last, now).or_else(|| excuse(last_complaint, now)) {
+        Some(failure) if !is_answer(last) => Err(failure),
+        _ if last.trim().is_empty() && !is_answer(text) => {
             Err(Failure::new(Cause::Empty, with_tail("no answer".into(), transcript)))
+        }
+        // A file does not take back what the program found and printed.
+        _ if written.is_some() && is_answer(text) && document::may_object(printed) && is_answer(printed) => {
+            Ok(reply::join([printed.as_str(), text]))
         }
         _ => Ok(text.to_owned()),
     }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Dialect, gemini};
 use crate::base::{Millis, text};
 use crate::engine::{MAX_ANSWER_BYTES, Progress};
+use crate::findings::{document, reply};
 use crate::levels::{Cause, Failure, Usage};
 
 /// How long an attempt that has produced nothing may retry, where another engine is there.
@@ -33,7 +34,7 @@ pub enum Ending {
 /// What a program's output said.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Transcript {
-    /// The final message; of a plain command, the end of its stdout.
+    /// The final message, after the earlier ones that may hold an answer; of a plain command, the end of its stdout.
     pub message: String,
     /// `message` lost its beginning to the limit on answers.
     pub overflowed: bool,
@@ -64,6 +65,10 @@ pub struct Reader {
     shown: String,
     /// Streamed text that is not a whole line yet. A secret is only found in a whole line.
     unfinished: String,
+    /// The messages before the latest call of a tool that hold an objection.
+    objections: Vec<String>,
+    /// The messages since that call, but for the last.
+    recent: Vec<String>,
 }
 
 impl Reader {
@@ -78,6 +83,8 @@ impl Reader {
             activity: String::new(),
             shown: String::new(),
             unfinished: String::new(),
+            objections: Vec::new(),
+            recent: Vec::new(),
         }
     }
 
@@ -126,7 +133,11 @@ impl Reader {
         self.hopeless_at.filter(|_| !self.transcript.worked)
     }
 
-    pub fn finish(self) -> Transcript {
+    pub fn finish(mut self) -> Transcript {
+        if !self.objections.is_empty() || !self.recent.is_empty() {
+            let messages = self.objections.iter().chain(&self.recent).chain([&self.transcript.message]);
+            self.transcript.message = reply::join(messages.map(String::as_str));
+        }
         self.transcript
     }
 
@@ -151,7 +162,17 @@ impl Reader {
         self.notes(activity);
     }
 
+    /// Makes `text` the final message so far. It may be a remark after the answer, so the one before is kept.
+    pub(super) fn ends_with(&mut self, text: &str) {
+        let before = std::mem::replace(&mut self.transcript.message, text.to_owned());
+        if before.trim() != text.trim() && !before.trim().is_empty() {
+            self.recent.push(before);
+        }
+    }
+
+    /// Shows and keeps a whole message.
     pub(super) fn says(&mut self, text: &str) {
+        self.ends_with(text);
         self.does(text);
         self.activity = "writing".into();
     }
@@ -168,8 +189,10 @@ impl Reader {
         self.activity = "writing".into();
     }
 
-    /// Shows a tool call by the argument that says most about it.
+    /// Shows a tool call by the argument that says most about it. Of the messages before it, only objections count.
     pub(super) fn uses(&mut self, tool: &str, input: &Value) {
+        self.ends_with("");
+        self.objections.extend(self.recent.drain(..).filter(|message| document::may_object(message)));
         let names = ["command", "pattern", "query", "file_path", "path", "dir_path"];
         let subject = names.into_iter().find_map(|name| input[name].as_str()).unwrap_or_default();
         self.does(&text::one_line(&format!("{tool} {subject}")));

@@ -238,6 +238,60 @@ fn a_message_is_an_answer_only_once_the_cli_has_finished() {
 }
 
 #[test]
+fn a_remark_or_a_tool_call_after_a_message_loses_no_finding_and_confirms_no_draft() {
+    let critical = json!({"issues": [{"severity": "C", "summary": "s"}]}).to_string();
+    let said = |kind, text: &str| match kind {
+        Kind::Claude => {
+            json!({"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}})
+        }
+        Kind::Codex => json!({"type": "item.completed", "item": {"type": "agent_message", "text": text}}),
+        _ => json!({"type": "message", "role": "assistant", "content": format!("{text}\n")}),
+    };
+    let call = |kind| match kind {
+        Kind::Claude => json!({"type": "assistant", "message": {"content": [{"type": "tool_use"}]}}),
+        Kind::Codex => json!({"type": "item.started", "item": {"type": "command_execution"}}),
+        _ => json!({"type": "tool_use"}),
+    };
+    for kind in [Kind::Claude, Kind::Codex, Kind::Gemini] {
+        for (first, calls, last, found) in [
+            (critical.as_str(), false, "That is all.", Some(1)),
+            (&critical, true, "That is all.", Some(1)),
+            (&critical, true, "{\"issues\": []}", Some(1)),
+            ("{\"issues\": []}", false, "That is all.", Some(0)),
+            ("{\"issues\": []}", true, "That is all.", None),
+            ("{\"issues\": []}", false, "I could not read the diff.", None),
+        ] {
+            let end = match kind {
+                Kind::Codex => json!({"type": "turn.completed"}),
+                _ => json!({"type": "result", "status": "success", "result": last}),
+            };
+            let events =
+                [Some(said(kind, first)), calls.then(|| call(kind)), Some(said(kind, last)), Some(end)];
+            let text =
+                judged(kind, Ending::Exited(0), &lines(&Vec::from_iter(events.into_iter().flatten())), "");
+            let answer = text.and_then(|text| crate::pipeline::read_answer(Stage::Inspectors, &text));
+            let count = answer.ok().map(|answer| answer["issues"].as_array().unwrap().len());
+            assert_eq!(count, found, "{kind:?} {first} {calls} {last}");
+        }
+    }
+}
+
+#[test]
+fn a_cli_whose_server_dropped_part_of_the_prompt_has_no_answer() {
+    let mut assignment = assignment(Kind::Codex);
+    assignment.task.prompt.shared = "total = compute(values)\n".repeat(5000).into();
+    for (tokens, cause) in [(4096, Some(Cause::ContextTooLong)), (35_000, None), (0, None)] {
+        let events = [
+            json!({"type": "item.completed", "item": {"type": "agent_message", "text": "issues: []"}}),
+            json!({"type": "turn.completed", "usage": {"input_tokens": tokens}}),
+        ];
+        let transcript = reader(Kind::Codex, &lines(&events), "").finish();
+        let judged = judge(&assignment, &Ending::Exited(0), &transcript, None, NOW);
+        assert_eq!(judged.err().map(|failure| failure.cause), cause);
+    }
+}
+
+#[test]
 fn a_model_or_an_effort_never_becomes_a_flag() {
     let mut codex = assignment(Kind::Codex);
     codex.level.effort = Some("high\"\nsandbox_mode=\"x".into());

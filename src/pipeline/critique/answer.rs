@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Criterion, Finding, Met, Severity, Source};
 use crate::base::text;
 use crate::findings::answer::{first, items, list, string};
-use crate::findings::document;
+use crate::findings::reply::{self, Form};
 
 /// How much of a failed check's output its finding quotes.
 const QUOTED_BYTES: usize = 2_000;
@@ -24,14 +24,30 @@ impl Answer {
     }
 }
 
+/// A severity that is on no scale counts as critical, unless none can be read and asking again costs nothing.
 fn findings(document: &Value) -> Result<Vec<Finding>, String> {
-    let numbered = (1..).zip(list(document, "findings")?);
-    numbered.map(|(n, item)| finding(item).map_err(|cause| format!("finding {n}: {cause}"))).collect()
+    let misfiled = items(&document["issues"]).iter().filter(|item| item.get("severity").is_some());
+    let all: Vec<_> = list(document, "findings")?.iter().chain(misfiled).collect();
+    if !all.is_empty() && all.iter().all(|item| severity(item).is_none()) {
+        return Err("finding 1: its `severity` is not critical, suggestion, investigation or nitpick".into());
+    }
+    (1..).zip(all).map(|(n, item)| finding(item).map_err(|cause| format!("finding {n}: {cause}"))).collect()
+}
+
+fn severity(item: &Value) -> Option<Severity> {
+    use crate::findings::Severity as Scale;
+    let word = word(&item["severity"]);
+    serde_json::from_value(word.as_str().into()).ok().or_else(|| {
+        Some(match Scale::meant(&word)? {
+            Scale::C | Scale::H => Severity::Critical,
+            Scale::M => Severity::Suggestion,
+            Scale::L => Severity::Nitpick,
+        })
+    })
 }
 
 fn finding(item: &Value) -> Result<Finding, String> {
-    let severity = serde_json::from_value(word(&item["severity"]).into())
-        .map_err(|_| "its `severity` is not critical, suggestion, investigation or nitpick")?;
+    let severity = severity(item).unwrap_or(Severity::Critical);
     let title = text::one_line(&first(item, &["title", "description"]));
     if title.is_empty() {
         return Err("it has no `title`".into());
@@ -64,7 +80,8 @@ pub fn check_findings(command: &str, success: bool, stdout: &str, stderr: &str) 
     let critical = |title: String| Finding::new(Severity::Critical, Source::Check, "", title);
     let means_findings =
         stdout.contains("\"findings\"") || stdout.lines().any(|line| line.trim_end() == "findings:");
-    let mut found = match document::last(stdout, "findings").map(|document| findings(&document)) {
+    let form = Form { key: "findings", first_hand: false };
+    let mut found = match reply::whole(stdout, form).map(|document| findings(&document)) {
         Ok(Ok(found)) => found,
         // A critical finding may be among those that cannot be read.
         Ok(Err(cause)) | Err(cause) if means_findings => vec![

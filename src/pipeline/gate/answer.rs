@@ -81,7 +81,7 @@ impl Answer {
 
     /// The answer with one row for each item and for each fault that code found.
     ///
-    /// It is an approval only if the reviewer approved and every row is satisfied, with evidence.
+    /// It is an approval only if the reviewer approved, found nothing missing, and has evidence for every row.
     pub fn held_to(mut self, wanted: &[Item], faults: &[critique::Finding]) -> Self {
         let mut rows: Vec<_> = wanted.iter().map(|item| self.row(item)).collect();
         let is_extra = |row: &&Checked| wanted.iter().all(|item| !is_same_item(&item.item, &row.item));
@@ -120,7 +120,8 @@ impl Answer {
             });
             rows.push(Checked { item, satisfied: false, evidence, methodology_ref: String::new() });
         }
-        if self.verdict == Verdict::Approve && rows.iter().any(|row| !row.satisfied) {
+        let objects = self.findings.iter().any(|found| !is_filler(&found.what_missing));
+        if self.verdict == Verdict::Approve && (objects || rows.iter().any(|row| !row.satisfied)) {
             self.verdict = Verdict::Reject;
         }
         Self { checklist: rows, ..self }

@@ -112,8 +112,9 @@ fn play(commands: Vec<(usize, Command)>) -> usize {
             Command::Review(verdict, met) => {
                 let rows = met.map(|met| json!({"item": "done", "satisfied": met, "evidence": "a.md:1"}));
                 let finding = json!({"what-missing": "a test", "fix-instruction": "add a test"});
+                let findings = Vec::from_iter((verdict != "approve").then_some(finding));
                 let answer =
-                    Answer::read(&json!({"verdict": verdict, "checklist": rows, "findings": [finding]}));
+                    Answer::read(&json!({"verdict": verdict, "checklist": rows, "findings": findings}));
                 if let Ok(returned) =
                     ledger.record(unit, answer.unwrap().held_to(&item, &[]), "", &digest, "")
                 {

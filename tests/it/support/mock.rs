@@ -35,6 +35,8 @@ pub enum Fault {
 #[derive(Debug, Clone)]
 pub enum Step {
     Text(String),
+    /// Several messages or blocks of text, where the API has them.
+    Texts(Vec<String>),
     /// Calls of tools, by name and arguments. On the Responses API, a string calls a custom tool.
     Tools(Vec<(String, Value)>),
     /// Text that ends at the limit on output tokens.
@@ -49,7 +51,7 @@ pub enum Step {
         headers: Vec<(String, String)>,
         body: String,
     },
-    /// A step that reports these input and output tokens, in place of 100 and 20.
+    /// A step that reports these input and output tokens, in place of [`Request::tokens`] and 20.
     Billed(Box<Step>, u64, u64),
 }
 
@@ -105,6 +107,11 @@ impl Request {
     /// Every string of the conversation, tool results too, one after another on lines.
     pub fn prompt(&self) -> String {
         self.messages().iter().flat_map(strings).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The input tokens that the mock reports: one for four bytes, and never the size of a context.
+    pub fn tokens(&self) -> u64 {
+        (self.prompt().len() as u64 / 40 + 1) * 10
     }
 
     /// Every string of the last message, which after a tool call is its result.
@@ -202,6 +209,11 @@ impl Mock {
     /// The requests for a model's reply so far, in order of arrival.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.requests.lock().unwrap().clone()
+    }
+
+    /// The input tokens of all of them.
+    pub fn tokens(&self) -> u64 {
+        self.requests().iter().map(Request::tokens).sum()
     }
 
     pub fn requests_of(&self, agent: &str) -> Vec<Request> {

@@ -9,7 +9,7 @@ use super::mock::{Api, Fault, Request, Step};
 /// What the model says, apart from any API.
 #[derive(Default)]
 struct Said {
-    text: String,
+    texts: Vec<String>,
     /// Id, name and arguments.
     calls: Vec<(String, String, Value)>,
     at_limit: bool,
@@ -27,12 +27,13 @@ struct Spelled {
 pub fn render(request: &Request, step: Step) -> Step {
     let (step, input, output) = match step {
         Step::Billed(step, input, output) => (*step, input, output),
-        step => (step, 100, 20),
+        step => (step, request.tokens(), 20),
     };
     let cut = matches!(step, Step::Cut(_));
     let mut said = Said { input, output, at_limit: matches!(step, Step::MaxTokens(_)), ..Said::default() };
     match step {
-        Step::Text(text) | Step::MaxTokens(text) | Step::Cut(text) => said.text = text,
+        Step::Text(text) | Step::MaxTokens(text) | Step::Cut(text) => said.texts = vec![text],
+        Step::Texts(texts) => said.texts = texts,
         Step::Tools(calls) => {
             said.calls = calls.into_iter().map(|(name, args)| (id("call"), name, args)).collect()
         }
@@ -83,7 +84,8 @@ fn halves(text: &str) -> [&str; 2] {
 
 fn chat(said: &Said) -> Spelled {
     let chunk = |delta: Value| json!({"choices": [{"index": 0, "delta": delta}]});
-    let mut events = Vec::from(halves(&said.text).map(|half| chunk(json!({"content": half}))));
+    let text = said.texts.concat();
+    let mut events = Vec::from(halves(&text).map(|half| chunk(json!({"content": half}))));
     let mut calls = Vec::new();
     for (index, (id, name, arguments)) in said.calls.iter().enumerate() {
         let arguments = arguments.to_string();
@@ -97,7 +99,7 @@ fn chat(said: &Said) -> Spelled {
     let usage = json!({"prompt_tokens": said.input, "completion_tokens": said.output});
     events.push(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}));
     events.push(json!({"choices": [], "usage": usage}));
-    let message = json!({"role": "assistant", "content": said.text, "tool_calls": calls});
+    let message = json!({"role": "assistant", "content": text, "tool_calls": calls});
     Spelled {
         events,
         whole: json!({"choices": [{"message": message, "finish_reason": reason}], "usage": usage}),
@@ -121,9 +123,9 @@ fn responses(said: &Said) -> Spelled {
                     "arguments": arguments.to_string()}),
     };
     let mut items: Vec<_> = said.calls.iter().map(call).collect();
-    if items.is_empty() {
+    for text in &said.texts {
         items.push(json!({"type": "message", "id": id("msg"), "role": "assistant", "status": "completed",
-                          "content": [{"type": "output_text", "text": said.text, "annotations": []}]}));
+                          "content": [{"type": "output_text", "text": text, "annotations": []}]}));
     }
     let status = if said.at_limit { "incomplete" } else { "completed" };
     let whole = json!({"id": id("resp"), "status": status, "output": items,
@@ -145,14 +147,12 @@ fn anthropic(said: &Said, model: &Value) -> Spelled {
     let mut events = vec![json!({"type": "message_start", "message": whole})];
     let call = |(id, name, input): &(String, String, Value)| json!({"type": "tool_use", "id": id, "name": name, "input": input});
     let mut blocks: Vec<_> = said.calls.iter().map(call).collect();
-    if blocks.is_empty() {
-        blocks.push(json!({"type": "text", "text": said.text}));
-    }
+    blocks.extend(said.texts.iter().map(|text| json!({"type": "text", "text": text})));
     for (index, block) in blocks.iter().enumerate() {
         let mut opening = block.clone();
         let deltas = if block["type"] == "text" {
             opening["text"] = json!("");
-            halves(&said.text).map(|half| json!({"type": "text_delta", "text": half}))
+            halves(block["text"].as_str().unwrap()).map(|half| json!({"type": "text_delta", "text": half}))
         } else {
             opening["input"] = json!({});
             halves(&block["input"].to_string())
@@ -179,9 +179,7 @@ fn gemini(said: &Said) -> Spelled {
         .iter()
         .map(|(_, name, args)| json!({"functionCall": {"name": name, "args": args}}))
         .collect();
-    if parts.is_empty() {
-        parts.push(json!({"text": said.text}));
-    }
+    parts.extend(said.texts.iter().map(|text| json!({"text": text})));
     let reply = |parts: Value, reason: Option<&str>| {
         let mut candidate = json!({"index": 0, "content": {"role": "model", "parts": parts}});
         if let Some(reason) = reason {
