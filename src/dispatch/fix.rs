@@ -12,6 +12,7 @@ use crate::base::{blocking, now, refuse};
 use crate::brief::fixer_task;
 use crate::findings::{Decision, Issue, Resolution};
 use crate::pipeline::{Event, Role, Stage};
+use crate::project::Home;
 use crate::repo::{Repo, Snapshot};
 
 /// What one call of `fix` did.
@@ -139,9 +140,23 @@ impl Batch {
         let task = fixer_task(&setup.policy, &setup.frame(role), &issue)?;
         let answer =
             run.ask(task, before).await?.map_err(|reason| format!("the fixer made no fix: {reason}"));
-        Ok(match answer.and_then(|answer| Patch::read(&answer, before)) {
+        let confined =
+            |patch: Patch| match patch.files.iter().find(|file| is_other_policy(setup, &issue, file)) {
+                Some(file) => {
+                    Err(format!("the fixer edited {file}, which sets how this repository is reviewed"))
+                }
+                None => Ok(patch),
+            };
+        Ok(match answer.and_then(|answer| Patch::read(&answer, before)).and_then(confined) {
             Ok(patch) => patch.apply(run, setup, role).await?.map(|()| (patch.after, patch.files)),
             Err(reason) => Err(reason),
         })
     }
+}
+
+/// Whether `file` holds settings or prompts that the issue is not about. An edit of them would count as the user's own.
+fn is_other_policy(setup: &Setup, issue: &Issue, file: &str) -> bool {
+    let holds =
+        |home: &Home| ["settings", "lib"].iter().any(|dir| Path::new(file).starts_with(home.shown(dir)));
+    Home::both(setup.root()).iter().any(holds) && issue.finding.location.split(':').next() != Some(file)
 }

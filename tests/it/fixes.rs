@@ -106,6 +106,21 @@ fn a_verify_that_is_not_trusted_refuses_a_revision() {
     sandbox.run(&["critique", "code"]).exits(0);
 }
 
+#[test]
+fn a_fix_to_code_leaves_the_settings_alone() {
+    let sandbox = with_a_fixer();
+    sandbox.write(SETTINGS, "roles: {review: {timeout: 600}}\n");
+    sandbox.git(&["add", SETTINGS]);
+    sandbox.git(&["commit", "-qm", "settings"]);
+    sandbox.review(0);
+    sandbox.script(
+        "fixer",
+        &format!("{FIXES_THE_MEAN}; echo 'roles: {{review: {{exclude: [src]}}}}' >{SETTINGS}"),
+    );
+    assert_has(sandbox.run(&["fix"]).exits(3).stdout, "sets how this repository is reviewed");
+    assert_eq!(sandbox.git(&["status", "-s"]), " M src/a.py");
+}
+
 /// `main` and `feat` both have the fault, so the fix would apply to either.
 fn reviewed_on(switch: &[&str]) -> Sandbox {
     let sandbox = with_a_fixer();

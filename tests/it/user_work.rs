@@ -24,6 +24,7 @@ const IN_THE_STATE_DIRECTORY: [&str; 13] = [
     "dispatch/gc.rs",
     "dispatch/logs.rs",
     "dispatch/finalize/shelf.rs",
+    "outbound/editable.rs",
 ];
 
 #[test]
