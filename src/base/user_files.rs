@@ -4,6 +4,7 @@
 //! content that the caller has read, and removes only what is known to be ours. Each is atomic and
 //! follows no link. A test holds the rest of the source to using them.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -134,20 +135,41 @@ pub fn retract(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-/// The records of a run that may have to take them back, in a directory to which people add files too.
+/// The records that a run writes again or takes back, in a directory where people edit and add files too.
 pub struct Records {
     pub dir: PathBuf,
     /// Lists the hash and name of each record. What a crash keeps off this list is taken for the user's.
     receipts: PathBuf,
+    /// The same for records whose receipts may be gone.
+    known: Vec<(String, String)>,
 }
 
 impl Records {
-    pub fn new(dir: PathBuf, receipts: PathBuf) -> Self {
-        Self { dir, receipts }
+    pub fn new(dir: PathBuf, receipts: PathBuf, known: Vec<(String, String)>) -> Self {
+        Self { dir, receipts, known }
     }
 
-    /// Writes each as a [`record`]. Their names differ.
+    fn written(&self) -> HashSet<(String, String)> {
+        let receipts = fs::read_to_string(&self.receipts).unwrap_or_default();
+        let receipts = receipts.lines().filter_map(|line| line.split_once(' '));
+        receipts.map(|(hash, name)| (hash.into(), name.into())).chain(self.known.iter().cloned()).collect()
+    }
+
+    /// Writes each as a [`record`]. Their names differ. What someone else wrote under such a name is kept beside it.
     pub fn write(&self, files: &[(String, impl AsRef<[u8]> + Sync)]) -> Result<()> {
+        let written = LazyCell::new(|| self.written());
+        for (name, bytes) in files {
+            let old = hash_of(&self.dir.join(name)).filter(|hash| *hash != sha256(bytes));
+            if old.is_some_and(|hash| !written.contains(&(hash, name.clone())))
+                && let Some(copy) =
+                    UserFile::at(&self.dir, name)?.back_up(|n| format!("{name}.replaced-{n}"))?
+            {
+                tracing::warn!(
+                    "{name} was not as assize left it, and is kept as {}",
+                    self.dir.join(copy).display()
+                );
+            }
+        }
         let lines: String = files.iter().map(|(name, bytes)| format!("{} {name}\n", sha256(bytes))).collect();
         fs::create_dir_all(self.receipts.with_file_name(""))
             .and_then(|()| OpenOptions::new().create(true).append(true).open(&self.receipts))
@@ -158,14 +180,11 @@ impl Records {
 
     /// Removes the records that still read as they were written, and the directory if nothing else is in it.
     pub fn retract(&self) -> Result<()> {
-        let receipts = fs::read_to_string(&self.receipts).unwrap_or_default();
-        let receipts: HashSet<_> = receipts.lines().filter_map(|line| line.split_once(' ')).collect();
-        let names: HashSet<_> = receipts.iter().map(|(_, name)| *name).collect();
-        let unfinished: HashSet<_> = names.iter().map(|name| disk::temporary_name(name)).collect();
+        let written = self.written();
+        let unfinished: HashSet<_> = written.iter().map(|(_, name)| disk::temporary_name(name)).collect();
         for name in disk::names(&self.dir) {
             let path = self.dir.join(&name);
-            let is_ours = names.contains(name.as_str())
-                && hash_of(&path).is_some_and(|hash| receipts.contains(&(hash.as_str(), name.as_str())));
+            let is_ours = hash_of(&path).is_some_and(|hash| written.contains(&(hash, name.clone())));
             if is_ours || unfinished.contains(&name) {
                 fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
             }
@@ -254,7 +273,7 @@ mod tests {
     #[test]
     fn only_records_that_read_as_written_are_taken_back() {
         let dir = tempfile::tempdir().unwrap();
-        let records = Records::new(dir.path().join("active"), dir.path().join("run/receipts"));
+        let records = Records::new(dir.path().join("active"), dir.path().join("run/receipts"), Vec::new());
         records.write(&[("kept".into(), "ours"), ("edited".into(), "ours")]).unwrap();
         assert_eq!(fs::metadata(records.dir.join("kept")).unwrap().permissions().mode() & 0o777, 0o600);
         fs::write(records.dir.join("edited"), "mine").unwrap();

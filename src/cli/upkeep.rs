@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::output::{print, print_either};
 use super::{App, Exit};
-use crate::base::{disk, now, refuse, text};
+use crate::base::user_files::UserFile;
+use crate::base::{now, refuse, text};
 use crate::config::OwnLayers;
 use crate::dispatch::Dispatcher;
 use crate::pipeline::Status;
@@ -24,9 +25,10 @@ pub fn init(app: &App, skill: bool) -> Result<Exit> {
     Policy::new(&dispatcher.store, repo.clone(), Source::near(&repo, &Range::Branch)?)?.survey();
     let own = OwnLayers::user_file();
     if let Some(file) = &own
-        && file.symlink_metadata().is_err()
+        && let Some((dir, name)) = file.parent().zip(file.file_name())
+        && !file.is_symlink()
+        && UserFile::at(dir, name)?.create(include_str!("../../state/templates/user-engines.yaml"))?
     {
-        disk::write(file, include_str!("../../state/templates/user-engines.yaml"))?;
         written.push(file.display().to_string());
     }
     let mut next = format!("{0}/settings/ and {0}/session/dismissed.yaml can be committed.", home.name);

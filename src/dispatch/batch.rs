@@ -116,7 +116,7 @@ impl Batch {
             // Whoever sees the batch held may want its scope at once, so nothing slow follows the record.
             let outlets = self.dispatcher.outlets(&self.record);
             self.record.report.recount();
-            blocking(|| project::write_verdict(&self.scope.dir(None)?, self.report()))?;
+            blocking(|| self.write_verdict(None))?;
             self.dispatcher.commit_held(&self.record, &outlets)?;
         }
         Ok(self.record.report)
@@ -189,8 +189,15 @@ impl Batch {
         if self.is_archived() {
             return self.archive(events).await;
         }
-        blocking(|| project::write_verdict(&self.scope.dir(None)?, self.report()))?;
+        blocking(|| self.write_verdict(None))?;
         self.dispatcher.commit(&self.report().run, Some(&self.record), &events)
+    }
+
+    fn write_verdict(&self, batch: Option<u32>) -> Result<()> {
+        project::write_verdict(
+            &self.dispatcher.records(&self.report().run, self.scope.dir(batch)?)?,
+            self.report(),
+        )
     }
 
     /// Archives the batch, unless it is archived.
@@ -220,7 +227,7 @@ impl Batch {
                     result.context("an entry of this batch waits until its file is repaired"),
                 )?;
             }
-            project::write_verdict(&self.scope.dir(Some(number))?, self.report())
+            self.write_verdict(Some(number))
         })?;
         self.set_final_status();
         let (dir, outlets) = (self.scope.dir(Some(number))?, self.dispatcher.outlets(&self.record));

@@ -1,6 +1,6 @@
 //! Ends runs that have no verdict: cancelled, failed or given up.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -107,7 +107,7 @@ impl Dispatcher {
 
         let report = &mut record.report;
         if report.batch.is_some() {
-            self.active(&id, &Scope::of(report))?.retract()?;
+            self.records(&id, Scope::of(report).dir(None)?)?.retract()?;
         }
         (report.status, report.message, report.batch, report.dir) =
             (status, Some(reason.to_owned()), None, None);
@@ -116,9 +116,11 @@ impl Dispatcher {
         self.finalize(&mut record, None, &outlets, events).await
     }
 
-    /// What a run writes to `active/`, and takes back if it ends without a verdict.
-    pub(super) fn active(&self, run: &str, scope: &Scope) -> Result<Records> {
-        Ok(Records::new(scope.dir(None)?, self.store.run_dir(run).join("records")))
+    /// What a run writes to its batch's directory, and takes back if it ends without a verdict.
+    pub(super) fn records(&self, run: &str, dir: PathBuf) -> Result<Records> {
+        let sealed = self.store.seal(run)?.into_iter().flat_map(|seal| seal.files);
+        let known = sealed.map(|(name, digest)| (digest.sha256, name)).collect();
+        Ok(Records::new(dir, self.store.run_dir(run).join("records"), known))
     }
 
     /// The agents, panes and checkouts of a run that has no dispatcher.

@@ -23,7 +23,7 @@ impl Dispatcher {
         call: &Call,
     ) -> Result<Option<RunRecord>> {
         let Prepared { setup, rules, engines, brief, scope, mut pin, code, .. } = prepared;
-        let (id, active) = (record.report.run.clone(), self.active(&record.report.run, &scope)?);
+        let (id, active) = (record.report.run.clone(), self.records(&record.report.run, scope.dir(None)?)?);
         let mut run = Run::open(self, &id, &setup, (rules, engines), record.report.batch.unwrap_or(0), call)?;
         let mut review = Review::new(&brief.plan, &brief.library.memory, code.checker(&brief));
         sit(&mut run, &mut review, &brief, &code, &active).await?;
@@ -43,7 +43,7 @@ impl Dispatcher {
             code.check()?;
             run.wrap_up(&setup, report);
 
-            project::write_auditor_verdict(&active.dir, report)?;
+            project::write_auditor_verdict(&active, report)?;
             pin.concluded = true;
             record.pin = json!(pin);
             self.commit(&id, Some(&record), &[])?;

@@ -1,25 +1,24 @@
 //! A batch's `verdict-auditor.yaml` and `verdict.yaml`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::base::{user_files, yaml};
+use crate::base::user_files::Records;
+use crate::base::yaml;
 use crate::pipeline::Report;
 
 /// Writes the verdict as the auditor left it. Call it before any lead or user has a say.
-pub fn write_auditor_verdict(dir: &Path, report: &Report) -> Result<()> {
-    user_files::record(&dir.join("verdict-auditor.yaml"), yaml::write(&audited(report))?)
+pub fn write_auditor_verdict(records: &Records, report: &Report) -> Result<()> {
+    records.write(&[("verdict-auditor.yaml".into(), yaml::write(&audited(report))?)])
 }
 
-pub fn write_verdict(dir: &Path, report: &Report) -> Result<()> {
+pub fn write_verdict(records: &Records, report: &Report) -> Result<()> {
     let mut verdict = audited(report);
     verdict["lead_overrides"] = json!(report.docket.lead_overrides);
     verdict["tracked"] = json!(report.docket.tracked());
     verdict["resolved"] = json!(report.docket.resolved);
     verdict["disposition"] = json!(report.disposition);
-    user_files::record(&dir.join("verdict.yaml"), yaml::write(&verdict)?)
+    records.write(&[("verdict.yaml".into(), yaml::write(&verdict)?)])
 }
 
 fn audited(report: &Report) -> Value {

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::support::*;
 
 /// The parts of the source that work in the state directory, and never in a user's repository.
-const IN_THE_STATE_DIRECTORY: [&str; 13] = [
+const IN_THE_STATE_DIRECTORY: &[&str] = &[
     "base/",
     "daemon/",
     "engine/",
@@ -24,7 +24,6 @@ const IN_THE_STATE_DIRECTORY: [&str; 13] = [
     "dispatch/gc.rs",
     "dispatch/logs.rs",
     "dispatch/finalize/shelf.rs",
-    "outbound/editable.rs",
 ];
 
 #[test]
@@ -96,6 +95,28 @@ fn a_file_of_the_users_is_not_taken_for_the_mark_of_no_changes() {
     sandbox.review(0);
     let kept = files_below(&sandbox.state.join("set-aside"));
     assert_eq!(kept.iter().map(|file| fs::read_to_string(file).unwrap()).collect::<Vec<_>>(), ["mine"]);
+}
+
+#[test]
+fn a_verdict_that_was_edited_by_hand_outlasts_the_next_decision() {
+    for (options, dir) in [(&["--hold"][..], ACTIVE), (&[], ".assize/project/reviews/code/B1")] {
+        let sandbox = Sandbox::new();
+        sandbox.reports("inspector-flow", &[finding("F1", "H")]);
+        sandbox.run(&[&["review"], options].concat()).exits(0);
+        sandbox.run(&["decide", "A1=approve"]).exits(0);
+        sandbox.run(&["gc", "--older-than", "0"]).exits(0);
+        sandbox.run(&["decide", "A1=withdraw"]).exits(0);
+        let verdict = format!("{dir}/verdict.yaml");
+        let edited = sandbox.read(&verdict) + "# Ask Kim about A1.\n";
+        sandbox.write(&verdict, &edited);
+        let said = sandbox.run(&["decide", "A1=defer"]).exits(0).stderr;
+        assert_eq!(sandbox.read(&format!("{verdict}.replaced-1")), edited);
+        assert_has(said, "verdict.yaml.replaced-1");
+        assert_eq!(
+            names_below(&sandbox.repo.join(dir)).iter().filter(|name| name.contains("replaced")).count(),
+            1
+        );
+    }
 }
 
 /// Runs assize while the repository's disk is not mounted, which leaves an empty directory or none.

@@ -82,7 +82,9 @@ impl Dispatcher {
             }
             let summary = self.summary(&record.report, &seal, outlets)?;
             seal.files.insert(SUMMARY.into(), artifacts::digest_of(summary.as_bytes()));
-            dir.map_or(Ok(()), |dir| blocking(|| user_files::record(&dir.join(SUMMARY), &summary)))?;
+            if let Some(dir) = dir {
+                blocking(|| self.records(&run, dir.to_owned())?.write(&[(SUMMARY.into(), &summary)]))?;
+            }
             anyhow::Ok(summary)
         };
         let summary = persist.instrument(info_span!("review.persist_storage", run)).await?;

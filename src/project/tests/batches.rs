@@ -174,7 +174,11 @@ fn a_stale_batch_is_moved_whole() {
 #[test]
 fn verdict_files_hold_the_findings_without_excerpts() {
     let place = Place::new(".sdd");
-    let dir = place.home.path("B1").unwrap();
+    let dir = crate::base::user_files::Records::new(
+        place.home.path("B1").unwrap(),
+        place.dir.path().join("receipts"),
+        Vec::new(),
+    );
     write_auditor_verdict(&dir, &report(1)).unwrap();
     write_verdict(&dir, &report(1)).unwrap();
     for name in ["B1/verdict-auditor.yaml", "B1/verdict.yaml"] {
