@@ -42,7 +42,7 @@ pub struct OverrideArgs {
     /// Give it this lower severity: H, M or L
     #[arg(long, group = "action", value_name = "S")]
     severity: Option<Severity>,
-    /// Give it this class: A is fixed without asking, B needs a decision
+    /// Give it this class: A has one evident fix, B needs a decision
     #[arg(long, group = "action", value_name = "A|B", value_parser = class)]
     class: Option<Class>,
     /// Why
