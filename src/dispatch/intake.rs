@@ -165,7 +165,9 @@ impl Dispatcher {
         {
             user_files::record(&scope.dir(None)?.join(NO_CHANGES_FILE), NO_CHANGES)?;
         }
-        self.store.drop_unstarted(&report.repo, &report.role)?;
+        if report.schedule.is_none() {
+            self.store.drop_unstarted(&report.repo, &report.role)?;
+        }
         let mut record = RunRecord { report, request: json!(request), pin: json!(null) };
         if is_queued {
             self.finalize(&mut record, None, &Outlets::of(&setup.settings), Vec::new()).await?;
@@ -202,7 +204,12 @@ impl Dispatcher {
         let above_others = others.filter_map(|other| other.report.batch).max().unwrap_or(0).saturating_add(1);
         let next = prepared.index.next_seq().max(above_others);
         let next = if scope.dir(Some(next))?.exists() { scope.index().next_seq() } else { next };
-        let batch = earlier.as_ref().and_then(|report| report.batch).unwrap_or(0).max(next);
+        let own = earlier.as_ref().and_then(|report| report.batch).unwrap_or(0);
+        // A pull may have brought a batch with an interrupted run's number.
+        let is_free = owns_active
+            && !scope.dir(Some(own))?.exists()
+            && prepared.index.batches().iter().all(|other| other.seq != own);
+        let batch = if is_free { own } else { own.max(next) };
         let report = Report {
             run: id.to_owned(),
             status: Status::Running,

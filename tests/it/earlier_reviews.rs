@@ -90,15 +90,12 @@ fn an_entry_without_a_context_counts_only_in_its_own_file() {
 
 #[test]
 fn since_last_reads_all_again_for_another_inspector_prompt_guideline_or_level() {
-    let changes: [(&str, fn(&Sandbox)); 4] = [
-        ("inspector", |it| {
-            it.scripted_config("roles: {review: {inspectors: {sql: {prompt: Look at SQL.}}}}")
-        }),
-        ("prompt", |it| it.scripted_config("roles: {review: {inspectors: {flow: {prompt: Look at sums.}}}}")),
-        ("guideline", |it| it.scripted_config("roles: {review: {guidelines: [RULES.md]}}")),
-        ("level", |it| it.scripted_config("roles: {review: {stages: {inspectors: {start_level: L3}}}}")),
-    ];
-    for (what, change) in changes {
+    for change in [
+        "inspectors: {sql: {prompt: Look at SQL.}}",
+        "inspectors: {flow: {prompt: Look at sums.}}",
+        "guidelines: [RULES.md]",
+        "stages: {inspectors: {start_level: L3}}",
+    ] {
         let sandbox = Sandbox::new();
         sandbox.write("src/RULES.md", "Never divide by zero.\n");
         sandbox.git(&["add", "src/RULES.md"]);
@@ -107,9 +104,9 @@ fn since_last_reads_all_again_for_another_inspector_prompt_guideline_or_level() 
         since_last();
         sandbox.write("b.py", "pass\n");
         assert_eq!(since_last()["coverage"]["reviewed"], json!(["b.py"]));
-        change(&sandbox);
+        sandbox.scripted_config(&format!("roles: {{review: {{{change}}}}}"));
         sandbox.write("c.py", "pass\n");
-        assert_eq!(since_last()["coverage"]["reviewed"], json!(["b.py", "c.py", "src/a.py"]), "{what}");
+        assert_eq!(since_last()["coverage"]["reviewed"], json!(["b.py", "c.py", "src/a.py"]), "{change}");
     }
 }
 

@@ -172,7 +172,8 @@ fn a_schedule_leaves_the_users_interrupted_run_to_be_resumed() {
     let runs = settled(&sandbox.daemon(&[]));
     assert_eq!((&runs[0]["status"], &runs[1]["status"]), (&json!("completed"), &json!("running")));
     sandbox.open_gate();
-    assert_eq!(sandbox.run(&["resume", "--json"]).exits(0).json()["run"], runs[1]["run"]);
+    let resumed = sandbox.run(&["resume", "--json"]).exits(0).json();
+    assert_eq!((&resumed["run"], &resumed["batch"]), (&runs[1]["run"], &json!(1)));
 }
 
 /// A panel of one inspector, which may search the web, on an endpoint that bills `tokens` for each request.
