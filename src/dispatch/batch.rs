@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Dispatcher;
 use super::prepare::Pin;
+use super::records::recorded;
 use crate::base::disk::Lock;
 use crate::base::{blocking, refuse};
 use crate::findings::{Choice, Correction, Decision, Resolved};
@@ -21,7 +22,7 @@ pub struct Batch {
     pub(super) record: RunRecord,
     pub(super) pin: Pin,
     pub(super) home: Home,
-    scope: Scope,
+    pub(super) scope: Scope,
     lock: Lock,
 }
 
@@ -53,7 +54,9 @@ impl Dispatcher {
     pub(super) fn write_unwritten(&self, own: &Report, scope: &Scope) -> Result<()> {
         blocking(|| {
             for run in self.store.unwritten(&own.repo, &own.review_type)? {
-                let Some(RunRecord { report, .. }) = self.store.run(&run)? else { continue };
+                let Some(record) = self.store.run(&run)? else { continue };
+                let report =
+                    recorded(&record.report, &Pin::of(&record).map(|pin| pin.removed).unwrap_or_default())?;
                 if self.successor(&report)?.is_some() {
                     self.store.set_unwritten(&run, false)?;
                 // Without its directory, it is a batch of another branch.
@@ -130,6 +133,7 @@ impl Batch {
             .map(|(id, choice)| docket.decide(id, *choice, reason))
             .collect::<Result<Vec<_>>>()?;
         self.require_sound_files()?;
+        self.find_removed(reason);
         let mut events = Vec::new();
         for (issue, &(_, choice)) in decided.iter().zip(choices) {
             blocking(|| self.remember(issue, issue.user_decision, reason))?;
@@ -150,6 +154,7 @@ impl Batch {
         let issue = docket.correct(correction)?;
         self.require_sound_files()?;
         if correction.eliminate {
+            self.find_removed(&correction.reason);
             blocking(|| self.remember(&issue, Some(Decision::Rejected), &correction.reason))?;
         }
         self.record.report.docket = docket;
@@ -185,10 +190,12 @@ impl Batch {
     /// Works the verdict out anew, and writes the batch and its record.
     pub(super) async fn save(&mut self, events: Vec<Event>) -> Result<()> {
         self.record.report.recount();
+        self.find_removed("");
         self.record.pin = json!(self.pin);
         if self.is_archived() {
             return self.archive(events).await;
         }
+        self.warn_of(blocking(|| self.narrow_lists()));
         blocking(|| self.write_verdict(None))?;
         self.dispatcher.commit(&self.report().run, Some(&self.record), &events)
     }
@@ -196,7 +203,7 @@ impl Batch {
     fn write_verdict(&self, batch: Option<u32>) -> Result<()> {
         project::write_verdict(
             &self.dispatcher.records(&self.report().run, self.scope.dir(batch)?)?,
-            self.report(),
+            &self.recorded()?,
         )
     }
 
@@ -218,7 +225,9 @@ impl Batch {
             self.set_final_status();
             let drafted = self.home.draft_handover(self.report());
             self.warn_of_user_file(drafted)?;
-            let written = [write_issues(&self.home, self.report()), self.scope.record(self.report())];
+            let recorded = self.recorded()?;
+            let written = [write_issues(&self.home, &recorded), self.scope.record(&recorded)];
+            self.warn_of(self.narrow_lists());
             if written.iter().any(Result::is_err) {
                 self.dispatcher.store.set_unwritten(&self.report().run, true)?;
             }

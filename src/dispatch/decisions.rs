@@ -24,7 +24,7 @@ impl Batch {
         let overruled = dismissals.remove(is_overruled)?;
         match decision {
             Some(decision @ (Decision::Rejected | Decision::Deferred)) => {
-                dismissals.add(&dismissal(decision))?
+                dismissals.add(&self.pin.removed.hide(&dismissal(decision))?)?
             }
             _ => {
                 // A teammate's B1/A1 has the same source, so only the id tells which is ours.
@@ -34,7 +34,10 @@ impl Batch {
         }
         self.warn_of(close_deferrals(&self.home, &overruled));
         let recorded = match decision {
-            Some(Decision::Deferred) => self.home.record_deferral(self.report(), issue, reason),
+            Some(Decision::Deferred) => {
+                let removed = &self.pin.removed;
+                self.home.record_deferral(self.report(), &removed.hide(issue)?, &removed.hide_in(reason))
+            }
             _ => self.home.close_deferral(&review_type, self.number(), id, WITHDRAWN),
         };
         self.warn_of(recorded);

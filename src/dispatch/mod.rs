@@ -20,6 +20,7 @@ mod intake;
 mod logs;
 mod patch;
 mod prepare;
+mod records;
 mod request;
 mod review;
 mod run;

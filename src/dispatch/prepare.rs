@@ -7,6 +7,7 @@ use super::forerunner::{Basis, Forerunner};
 use super::{Call, Dispatcher, Engines, Request, Setup, SnapshotCode};
 use crate::base::{blocking, now, refuse};
 use crate::brief::{Brief, Library, Material};
+use crate::outbound::removed::Removed;
 use crate::pipeline::review::STAGES;
 use crate::pipeline::{Report, Role, Rules};
 use crate::project::{Index, Scope};
@@ -31,6 +32,9 @@ pub struct Pin {
     /// The snapshot with the fixes that were applied.
     #[serde(default)]
     pub fixed: Option<Snapshot>,
+    /// What the run quotes of the lines that the change removed, which its records leave out.
+    #[serde(default)]
+    pub removed: Removed,
 }
 
 impl Pin {
@@ -135,8 +139,15 @@ impl Dispatcher {
             (report.base, report.commit, report.branch) =
                 (whole.base.clone(), whole.head.clone(), whole.branch.clone());
             let since = earlier.map(|earlier| earlier.report.run);
-            let pin =
-                Pin { snapshot: whole, since, layout: brief.layout(), basis, concluded: false, fixed: None };
+            let pin = Pin {
+                snapshot: whole,
+                since,
+                layout: brief.layout(),
+                basis,
+                concluded: false,
+                fixed: None,
+                removed: Removed::default(),
+            };
             let code = SnapshotCode::new(snapshot, setup.secrets.clone());
             Ok(Prepared { setup, role, rules, engines, brief, report, scope, index, pin, code })
         })

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Call, Dispatcher, Prepared, Run, files};
+use super::files::{self, BatchFiles};
+use super::records::recorded;
+use super::{Call, Dispatcher, Prepared, Run};
 use crate::base::blocking;
-use crate::base::user_files::Records;
 use crate::brief::Brief;
 use crate::pipeline::review::Review;
 use crate::pipeline::{Report, Status};
@@ -26,7 +27,10 @@ impl Dispatcher {
         let (id, active) = (record.report.run.clone(), self.records(&record.report.run, scope.dir(None)?)?);
         let mut run = Run::open(self, &id, &setup, (rules, engines), record.report.batch.unwrap_or(0), call)?;
         let mut review = Review::new(&brief.plan, &brief.library.memory, code.checker(&brief));
-        sit(&mut run, &mut review, &brief, &code, &active).await?;
+        let prompts = self.store.run_dir(&id).join("prompts");
+        let whole = pin.snapshot.clone();
+        let batch = BatchFiles { active, prompts, snapshots: [&whole, &code.snapshot] };
+        sit(&mut run, &mut review, &brief, &code, &batch).await?;
         record.report.warnings.extend(run.disown_if_meddled(&code.snapshot).await?);
         run.close().await?;
         if !review.is_done() {
@@ -37,13 +41,13 @@ impl Dispatcher {
 
         blocking(|| {
             let report = &mut record.report;
-            files::write_findings(&active, review.seats(), &run.panel)?;
-            files::write_failure_logs(&active, self, &id, &run.panel)?;
+            let findings = files::findings(review.seats(), &run.panel);
             run.forget_answers(&review.conclude(&run.panel, report))?;
             code.check()?;
             run.wrap_up(&setup, report);
 
-            project::write_auditor_verdict(&active, report)?;
+            pin.removed = batch.write_results(self, findings, &run.panel, report)?;
+            project::write_auditor_verdict(&batch.active, &recorded(report, &pin.removed)?)?;
             pin.concluded = true;
             record.pin = json!(pin);
             self.commit(&id, Some(&record), &[])?;
@@ -58,7 +62,7 @@ async fn sit(
     review: &mut Review<'_>,
     brief: &Brief,
     code: &super::SnapshotCode,
-    active: &Records,
+    batch: &BatchFiles<'_>,
 ) -> Result<()> {
     let mut checker = code.checker(brief);
     let mut is_opening = true;
@@ -84,9 +88,9 @@ async fn sit(
         run.start_attempts()?;
         blocking(|| {
             if std::mem::take(&mut is_opening) {
-                active.write(&files::shared_prompts(brief))?;
+                batch.write_shared_prompts(brief)?;
             }
-            active.write(&prompts)
+            batch.write_inspector_prompts(prompts)
         })?;
     }
     Ok(())

@@ -4,4 +4,5 @@ pub mod destinations;
 mod editable;
 pub mod environment;
 pub mod redirect;
+pub mod removed;
 mod vendors;

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::base::disk::{self, Lock};
-use crate::base::user_files::UserFile;
+use crate::base::user_files::{Content, UserFile};
 use crate::base::{refuse, text};
 
 /// The most that one file in the home may hold: about ten times an index of 10,000 batches.
@@ -156,6 +156,18 @@ impl Home {
             self.file(relative)?.edit(old.as_deref(), &new)?;
         }
         Ok(())
+    }
+
+    /// Closes a file to its group and to others, each unless `source` is a mode that lets them read.
+    pub fn narrow(&self, relative: &str, source: u32) -> Result<()> {
+        let closed = [(0o040, 0o070), (0o004, 0o007)].into_iter().filter(|(reads, _)| source & reads == 0);
+        let closed: u32 = closed.map(|(_, all)| all).sum();
+        if closed == 0 {
+            return Ok(());
+        }
+        let (_lock, file) = (self.lock()?, self.file(relative)?);
+        let old = file.read()?;
+        file.exchange(&old, &old.clone().map(|old| Content { mode: old.mode & !closed, ..old }))
     }
 
     pub(super) fn file(&self, relative: &str) -> Result<UserFile<'_>> {

@@ -14,7 +14,7 @@ use crate::findings::Issue;
 use crate::pipeline::Report;
 use crate::pipeline::review::whole_name;
 
-const ISSUES: &str = "session/issues.yaml";
+pub const ISSUES: &str = "session/issues.yaml";
 const ARCHIVES: &str = "session/issues";
 const ENTRIES: &str = "entries";
 

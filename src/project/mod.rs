@@ -23,6 +23,7 @@ mod verdict;
 pub use dismissed::*;
 pub use home::Home;
 pub use index::*;
+pub use issues::ISSUES;
 pub use knowledge::*;
 pub use ledger::LedgerFile;
 pub use rounds::Rounds;

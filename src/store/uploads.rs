@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Envelope, Notification, RunRecord, Store, json, notifications, runs};
 use crate::config::Storage;
+use crate::outbound::removed::Removed;
 use crate::pipeline::Event;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub struct Seal {
     pub delivered: bool,
     /// The storage lacks some of it.
     pub pending: bool,
+    /// What its summary leaves out.
+    #[serde(default)]
+    pub removed: Removed,
 }
 
 impl Store {

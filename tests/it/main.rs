@@ -36,6 +36,7 @@ mod mcp;
 mod notifications;
 mod observe;
 mod policy;
+mod records;
 mod replies;
 mod reply_mutations;
 mod resume;

@@ -59,7 +59,13 @@ fn findings_are_merged_shown_and_archived() {
         "DYNAMIC_COUNT:1\ninspector-dynamic-1-bounds|Check the divisor\n"
     );
     let (shared, own) = (
-        sandbox.read(&format!("{BATCH}/shared-prompt.md")),
+        std::fs::read_to_string(
+            files_below(&sandbox.state.join("runs"))
+                .iter()
+                .find(|file| file.ends_with("shared-prompt.md"))
+                .unwrap(),
+        )
+        .unwrap(),
         sandbox.read(&format!("{BATCH}/inspector-flow.md")),
     );
     assert_eq!(sandbox.prompt("inspector-flow"), format!("{shared}{own}"));

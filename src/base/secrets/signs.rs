@@ -32,7 +32,7 @@ static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
         )
       | (?i:bearer|authorization["']?[:=]\ *["']?(?:basic|bearer|token))(?:\ |%20)([\w.+/=~-]{12,})
       | (?i:passw(?:or)?d|\bpwd|secret|token|(?:api|access|account|secret)[_-]?key|\bsig|_auth)
-        (?:=["']?|"\ *:\ *"|\ *:\ *["'])([\w.+/=~%@!\#*^-]{6,})"#;
+        (?:=|["']?\ *[:=]\ *["'])([\w.+/=~%@!\#*^-]{6,})"#;
     Regex::new(pattern).expect("a valid pattern")
 });
 

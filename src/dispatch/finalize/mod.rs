@@ -23,7 +23,8 @@ pub use verify::Verification;
 
 use self::artifacts::Files;
 use self::shelf::Shelf;
-use super::Dispatcher;
+use super::records::recorded;
+use super::{Dispatcher, Pin};
 use crate::base::disk::{self, Lock};
 use crate::base::{blocking, text, user_files};
 use crate::observe;
@@ -72,6 +73,7 @@ impl Dispatcher {
         let earlier = self.store.seal(&run)?;
         let mut seal =
             earlier.unwrap_or_else(|| Seal { storage: outlets.storage.clone(), ..Seal::default() });
+        seal.removed = Pin::of(record).map(|pin| pin.removed).unwrap_or_default();
         let fresh =
             info_span!("review.compute_hashes", run).in_scope(|| blocking(|| hash(&mut seal, dir)))?;
 
@@ -176,7 +178,8 @@ impl Dispatcher {
     }
 
     fn summary(&self, report: &Report, seal: &Seal, outlets: &Outlets) -> Result<String> {
-        let summary = summary::summary(report, seal, &self.shelf(report, seal)?.uri());
+        let summary =
+            summary::summary(&recorded(report, &seal.removed)?, seal, &self.shelf(report, seal)?.uri());
         Ok(outlets.secrets.redact(&format!("{summary:#}\n")))
     }
 

@@ -1,6 +1,8 @@
 //! One run's place in the object store: a directory, or a bucket of S3.
 
 use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -18,7 +20,7 @@ use tokio::sync::Mutex;
 
 use super::SUMMARY;
 use super::artifacts::{self, Files};
-use crate::base::{http, sha256};
+use crate::base::{disk, http, sha256};
 use crate::config::{Location, Storage};
 use crate::pipeline::Report;
 use crate::store::{Digest, Store};
@@ -79,10 +81,20 @@ impl Shelf {
     /// Stores the files and then the summary, so that a reader who finds the summary finds the rest.
     pub async fn upload(&self, files: &Files, summary: &str, tries: usize) -> Result<()> {
         let (objects, prefix) = (self.open()?, self.prefix());
-        let put = |name: String, content: Vec<u8>| {
-            let (objects, path) = (&objects, ObjectPath::parse(format!("{prefix}/{name}")));
-            async move { in_time(content.len() as u64, objects.put(&path?, content.into())).await.map(drop) }
-        };
+        let dir = if let Location::Directory(dir) = &self.location { Some(dir.join(&prefix)) } else { None };
+        // The library takes no mode, so nobody else may enter while a file is still wider than a record.
+        dir.iter().try_for_each(|dir| disk::private_dir(dir))?;
+        let put =
+            |name: String, content: Vec<u8>| {
+                let (objects, path) = (&objects, ObjectPath::parse(format!("{prefix}/{name}")));
+                let file = dir.as_ref().map(|dir| dir.join(&name));
+                async move {
+                    in_time(content.len() as u64, objects.put(&path?, content.into())).await?;
+                    anyhow::Ok(file.map_or(Ok(()), |file| {
+                        std::fs::set_permissions(file, Permissions::from_mode(0o600))
+                    })?)
+                }
+            };
         let (put, left) = (&put, &Mutex::new(files.clone()));
         let put_file = |(name, path): (String, PathBuf)| async move {
             let failed = format!("cannot read {}", path.display());

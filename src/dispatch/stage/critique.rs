@@ -11,6 +11,7 @@ use super::workbench::{CRITIQUE, StageRequest, Work, Workbench};
 use crate::base::{blocking, fingerprint, refuse, text};
 use crate::config::Unit;
 use crate::dispatch::patch::{Patch, require_verify};
+use crate::dispatch::records::without_removed;
 use crate::dispatch::{Call, Dispatcher};
 use crate::findings::{Code, Verdict};
 use crate::pipeline::Stage;
@@ -161,6 +162,9 @@ impl Critic<'_> {
             blocking(|| assessment.hear(answer, &standard));
             work.code.check()?;
         }
+        // The record lists the last round's findings too, whose lines a revision has just removed.
+        (assessment, self.rounds.last) =
+            without_removed(work.snapshot(), &(assessment, self.rounds.last.clone()))?;
         let round = Round::after(self.rounds.last.as_ref(), assessment, &id, &digest);
         blocking(|| self.rounds.add(&work.unit.name, round.clone()))?;
         Ok(Ok(round))

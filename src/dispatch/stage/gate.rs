@@ -11,6 +11,7 @@ use super::workbench::{GATE, StageRequest, Work, Workbench};
 use crate::base::{blocking, disk, now, refuse, stamp, text};
 use crate::brief::Dossier;
 use crate::config::{MAX_CONFIG_BYTES, find_name};
+use crate::dispatch::records::without_removed;
 use crate::dispatch::{Call, Dispatcher};
 use crate::findings;
 use crate::pipeline::Stage;
@@ -198,6 +199,8 @@ async fn review(
         }
         Err(reason) => return Ok(Err(reason)),
     };
+    let (checklist, findings) = without_removed(work.snapshot(), &(answer.checklist, answer.findings))?;
+    let answer = Answer { checklist, findings, ..answer };
     let record = |ledger: &mut Ledger| ledger.record(name, answer, &id, &digest, &stamp(now()));
     Ok(Ok(blocking(|| bench.ledger(store)?.change(record))?.1))
 }
