@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::disk;
-use crate::base::secrets::Secrets;
+use crate::base::secrets::{Secrets, is_weak};
 use crate::repo::Repo;
 
 const LONGEST_FILE_BYTES: u64 = 256 << 10;
@@ -39,10 +39,10 @@ pub fn with_secrets(secrets: Secrets, texts: &[String]) -> Secrets {
     texts.iter().fold(secrets, |secrets, text| secrets.with_variables(variables(text)))
 }
 
-/// Adds all of their values, for the output of a command that could read them.
+/// Adds all of their values but such as `test` or `3000`, for the output of a command that could read them.
 pub fn with_values(secrets: Secrets, texts: &[String]) -> Secrets {
-    let named = |(_, value)| ("SECRET".to_owned(), value);
-    texts.iter().fold(secrets, |secrets, text| secrets.with_variables(variables(text).into_iter().map(named)))
+    let values = texts.iter().flat_map(|text| variables(text)).map(|(_, value)| value);
+    secrets.with_variables(values.filter(|value| !is_weak(value)).map(|value| ("SECRET".into(), value)))
 }
 
 /// The settings of a file in the manner of `.env`, INI, YAML or JSON. A key, or a lone word, is one value.

@@ -93,7 +93,7 @@ impl Setup {
 
     /// The settings as they are for this caller.
     pub fn for_call(mut self, call: &Call) -> Self {
-        self.secrets = self.secrets.with(call.secrets.values());
+        self.secrets = self.secrets.with_found(call.secrets.values());
         for engine in self.settings.config.engines.values_mut() {
             engine.hosted = call.host.is_some() && engine.kind == Some(Kind::Subagents) && !engine.remote;
         }

@@ -120,7 +120,7 @@ impl Capture {
     fn show(&mut self, lines: &str) {
         let Some(log) = self.log.as_mut().filter(|_| !lines.is_empty()) else { return };
         // A secret that was streamed in pieces is whole only now.
-        let lines = text::head(&self.secrets.redact(lines), MAX_SHOWN_BYTES - self.log_bytes);
+        let lines = text::head(&self.secrets.redact_log(lines), MAX_SHOWN_BYTES - self.log_bytes);
         self.log_bytes += lines.len();
         if log.write_all(text::inert(&lines).as_bytes()).is_err() || self.log_bytes >= MAX_SHOWN_BYTES {
             let _ = log.write_all(b"\n(the log ends here)\n");

@@ -55,9 +55,12 @@ pub async fn run_command(
         Ending::Flooded => "stopped, as it printed without end\n".into(),
         Ending::Cancelled | Ending::Dropped | Ending::Lost => "stopped\n".into(),
     };
+    // A check's findings in JSON have to stay readable.
+    let stdout = outcome.transcript.message;
+    let is_data = serde_json::from_str::<serde::de::IgnoredAny>(&stdout).is_ok();
     Ok(Finished {
         success: outcome.ending == Ending::Exited(0),
-        stdout: outcome.transcript.message,
-        stderr: outcome.transcript.stderr + &note,
+        stdout: if is_data { secrets.redact(&stdout) } else { secrets.redact_log(&stdout) },
+        stderr: secrets.redact_log(&outcome.transcript.stderr) + &note,
     })
 }

@@ -105,8 +105,7 @@ impl Job {
         disk::private_dir(&self.dir)?;
         let Invocation { argv, cwd, env, stdin, files } = invocation;
         let env = env.without(secrets);
-        let secret_names =
-            env.texts().filter(|(_, value)| secrets.values().any(|secret| secret == value.trim()));
+        let secret_names = env.texts().filter(|(_, value)| secrets.holds(value));
         let secret_names = secret_names.map(|(name, _)| name.to_owned()).collect();
         let spawn = || {
             fs::create_dir(self.path(Self::SCRATCH))?;

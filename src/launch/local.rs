@@ -45,17 +45,17 @@ fn answer_path(checkout: &Path, relative: &str) -> Option<PathBuf> {
 pub async fn finish(job: &Job, attempt: &Attempt, secrets: &Secrets) -> Result<Reply> {
     let assignment = &attempt.assignment;
     let on_progress = |progress: Progress| {
-        let activity = text::inert(&secrets.redact(&progress.activity));
+        let activity = text::inert(&secrets.redact_log(&progress.activity));
         (attempt.on_progress)(Progress { usage: priced(progress.usage, &assignment.level), activity });
     };
     let Outcome { ending, transcript, written, ended_at } = job.wait(on_progress, &attempt.cancel).await?;
     let answer = process::judge(assignment, &ending, &transcript, written.as_deref(), ended_at)
-        .map_err(|failure| Failure { reason: text::inert(&secrets.redact(&failure.reason)), ..failure });
+        .map_err(|failure| Failure { reason: text::inert(&secrets.redact_log(&failure.reason)), ..failure });
 
     let refused = !transcript.worked && (transcript.error.is_some() || transcript.retrying.is_some());
     let free = matches!(ending, Ending::NotStarted(_)) || (refused && transcript.usage.tokens() == 0);
     let usage = if free { Usage::FREE } else { priced(transcript.usage, &assignment.level) };
-    let mut log = secrets.redact(&job.log());
+    let mut log = secrets.redact_log(&job.log());
     if log.len() > MAX_LOG_BYTES {
         log = format!("{}\n{}", text::head(&log, MAX_LOG_BYTES / 2), text::tail(&log, MAX_LOG_BYTES / 2));
     }

@@ -32,7 +32,8 @@ pub fn supervise(dir: &Path) -> Result<()> {
     let job = Job { dir: dir.to_owned() };
     let spec = fs::read(job.path(Job::SPEC)).ok().and_then(|json| serde_json::from_slice::<Spec>(&json).ok());
     let spec = spec.with_context(|| format!("{} holds no job; assize runs `exec` itself", dir.display()))?;
-    let secrets = Secrets::from_env(spec.secret_names.iter().map(String::as_str)).with(lent(spec.lent_bytes));
+    let secrets =
+        Secrets::from_env(spec.secret_names.iter().map(String::as_str)).with_found(lent(spec.lent_bytes));
     let mut capture = Capture::new(&job, spec.terms.dialect, secrets);
     let before = spec.terms.answer_file.as_deref().and_then(stamp);
     let ending = match guard() {

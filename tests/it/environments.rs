@@ -234,6 +234,17 @@ fn a_secret_that_an_agent_prints_is_redacted() {
 }
 
 #[test]
+fn a_weak_password_is_redacted_in_logs_and_stays_in_the_code() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("PGPASSWORD", "values");
+    sandbox.script("inspector-flow@L1", "echo 'no login with values, or with overvalues' >&2; exit 1");
+    sandbox.review(0);
+    assert_has(sandbox.prompt("inspector-flow"), "sum(values)");
+    assert_has(sandbox.run(&["logs"]).stdout, "no login with [redacted], or with overvalues");
+    assert_eq!(leaks(&sandbox, "with values"), [Path::new(""); 0]);
+}
+
+#[test]
 fn the_daemon_redacts_the_secrets_of_a_client_and_gives_them_to_nobody() {
     let mut sandbox = Sandbox::new();
     let daemon = sandbox.daemon(&[]);

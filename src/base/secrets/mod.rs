@@ -6,11 +6,18 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use signs::{is_ordinary, is_word, secret_parts};
+use signs::{is_path, is_word, secret_parts};
 pub use signs::{is_secret_name, is_sensitive, shaped_secrets};
 
 /// Shorter values are placeholders such as `none`; hiding them would garble ordinary text.
 const SHORTEST: usize = 8;
+const SHORTEST_WEAK: usize = 4;
+const MARK: &str = "[redacted]";
+
+/// Whether a value may well stand in ordinary text.
+pub fn is_weak(value: &str) -> bool {
+    value.len() < SHORTEST || is_word(value)
+}
 
 /// The forms in which a secret turns up: whole, line by line as a diff or a tool shows it, and quoted as in JSON or YAML.
 fn spellings(secret: &str) -> Vec<String> {
@@ -34,6 +41,8 @@ pub struct Secrets {
     /// The variables of which the settings say that they hold one.
     names: BTreeSet<String>,
     values: BTreeSet<String>,
+    /// Those that are short or a plain word, and may stand in the code by chance. Only logs hide them.
+    weak: BTreeSet<String>,
     /// Longest first, so that a secret which contains another goes whole.
     spellings: Vec<String>,
 }
@@ -53,7 +62,7 @@ impl Secrets {
         let names: Vec<_> = names.into_iter().filter(|name| *name != "PATH").cloned().collect();
         let values: Vec<_> = names.iter().filter_map(|name| std::env::var(name).ok()).collect();
         self.names.extend(names);
-        self.with(values.into_iter().filter(|value| !is_ordinary(value)))
+        self.with_found(values.into_iter().filter(|value| !is_path(value)))
     }
 
     /// Adds the secrets among these variables.
@@ -61,7 +70,14 @@ impl Secrets {
         let parts = |(name, value): (String, String)| {
             secret_parts(&name, value.trim()).into_iter().map(String::from).collect::<Vec<_>>()
         };
-        self.with(variables.into_iter().flat_map(parts))
+        self.with_found(variables.into_iter().flat_map(parts))
+    }
+
+    /// Adds values that may be weak, as a development password is.
+    pub fn with_found(mut self, values: impl IntoIterator<Item = String>) -> Self {
+        let (weak, strong): (Vec<_>, Vec<_>) = values.into_iter().partition(|value| is_weak(value));
+        self.weak.extend(weak.into_iter().filter(|value| value.len() >= SHORTEST_WEAK));
+        self.with(strong)
     }
 
     pub fn with(mut self, values: impl IntoIterator<Item = String>) -> Self {
@@ -76,7 +92,11 @@ impl Secrets {
 
     /// What another process of ours needs to redact the same. It is handed over in memory, and never stored.
     pub fn values(&self) -> impl Iterator<Item = String> {
-        self.values.iter().cloned()
+        self.values.iter().chain(&self.weak).cloned()
+    }
+
+    pub fn holds(&self, value: &str) -> bool {
+        self.values.contains(value.trim())
     }
 
     /// Whether a variable is one of these secrets or has one inside. A path has one only by chance.
@@ -90,10 +110,27 @@ impl Secrets {
         let mut text = text.to_owned();
         for secret in &self.spellings {
             if text.contains(secret) {
-                text = text.replace(secret, "[redacted]");
+                text = text.replace(secret, MARK);
             }
         }
         text
+    }
+
+    /// For what a program printed, which no model has to quote and no patch has to match.
+    pub fn redact_log(&self, text: &str) -> String {
+        self.weak.iter().fold(self.redact(text), |text, secret| {
+            let (mut hidden, mut done) = (String::new(), 0);
+            for (at, _) in text.match_indices(secret) {
+                let end = at + secret.len();
+                if !text[..at].ends_with(char::is_alphanumeric)
+                    && !text[end..].starts_with(char::is_alphanumeric)
+                {
+                    hidden.extend([&text[done..at], MARK]);
+                    done = end;
+                }
+            }
+            hidden + &text[done..]
+        })
     }
 
     /// Redacts each text of a parsed document, however the document had quoted it.

@@ -68,9 +68,9 @@ pub(super) fn is_word(value: &str) -> bool {
     value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
-/// Whether hiding a value would garble ordinary text and keep no secret.
-pub(super) fn is_ordinary(value: &str) -> bool {
-    is_word(value) || (value.starts_with('/') && Path::new(value).exists())
+/// Whether a value only says where a secret is.
+pub(super) fn is_path(value: &str) -> bool {
+    value.starts_with('/') && Path::new(value).exists()
 }
 
 fn has_private_key(text: &str) -> bool {
@@ -95,7 +95,7 @@ pub fn is_sensitive(name: &str, value: &str) -> bool {
 
 /// What of a variable's value must not be shown.
 pub(super) fn secret_parts<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
-    if !is_sensitive(name, value) || is_ordinary(value) {
+    if !is_sensitive(name, value) || is_path(value) {
         return Vec::new();
     }
     let words = words(name);
@@ -105,7 +105,7 @@ pub(super) fn secret_parts<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     // A password that is too plain to hide by itself goes with its URL.
     let is_url = value.contains("://") && !value.contains(' ') && !parts.is_empty();
     let is_whole = (is_secret_name(name) && !describes) || has_private_key(value) || is_url;
-    parts.into_iter().filter(|part| !is_word(part)).chain(is_whole.then_some(value)).collect()
+    parts.into_iter().chain(is_whole.then_some(value)).collect()
 }
 
 #[cfg(test)]

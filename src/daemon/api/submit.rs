@@ -138,7 +138,7 @@ pub async fn submit(ask: Ask<Nothing, NewRun>) -> Result<Accepted> {
     if key.is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
         refuse!("an {KEY_HEADER} has 1 to {LONGEST_KEY} characters of ASCII");
     }
-    let lent = Secrets::default().with(ask.body.redact.clone());
+    let lent = Secrets::default().with_found(ask.body.redact.clone());
     let (daemon, asking) = (&ask.daemon, ask.daemon.dispatcher.asking()?);
     let (path, role) = (ask.body.repo.clone(), ask.body.role());
     let run = ask.body.into_request().and_then(|request| daemon.submit(request, key, lent));
