@@ -21,7 +21,8 @@ pub fn title(file: &ChangedFile) -> String {
 pub fn pieces(file: &ChangedFile, room: usize) -> Vec<String> {
     let heading = format!("## {}\n", title(file));
     let room = room.saturating_sub(heading.len()).max(200);
-    let mut pieces = vec![String::new()];
+    let notes = file.notes.iter().map(|note| format!("{}\n", crate::base::text::head(note, room / 4)));
+    let mut pieces = vec![notes.collect::<String>()];
     for hunk in &file.hunks {
         let opening = format!("@@ {}\n", crate::base::text::head(&hunk.enclosing, room / 4));
         let mut opened = false;

@@ -2,6 +2,7 @@
 //!
 //! Nothing in them changes from run to run of the same snapshot: no batch number, no time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ use crate::findings::{Checker, Issue, Reported};
 use crate::levels::Level;
 use crate::pipeline::review::{Duty, Plan, STAGES, Seat};
 use crate::pipeline::{Prompt, Role, Rules, Skipped, Stage, Task};
-use crate::repo::ChangedFile;
+use crate::repo::{ChangedFile, Skip};
 
 const INSPECTOR_ANSWER: &str = include_str!("../../prompts/answers/inspector.md");
 const BRIEFER_ANSWER: &str = include_str!("../../prompts/answers/briefer.md");
@@ -64,17 +65,38 @@ fn room_of(level: &Level) -> usize {
     (level.context_tokens.saturating_mul(text::BYTES_PER_TOKEN) / 5 * 3) as usize
 }
 
+/// A line for each file that is not shown. The vendored files of a directory share one, and come last.
+fn by_reason(files: &[&ChangedFile]) -> Vec<String> {
+    let (mut lines, mut vendored) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for file in files {
+        match (file.skip, file.path.rsplit_once('/')) {
+            (Some(Skip::Vendored), Some((dir, _))) => vendored.entry(dir).or_default().push(&file.path),
+            (Some(skip), _) if !skip.is_unread() => lines.push(format!("- {} ({skip})", shown(&file.path))),
+            _ => lines.push(format!("- {} (cannot be shown)", shown(&file.path))),
+        }
+    }
+    lines.extend(vendored.into_iter().map(|(dir, paths)| match paths[..] {
+        [only] => format!("- {} (vendored)", shown(only)),
+        _ => format!("- {}/ (vendored, {} files)", shown(dir), paths.len()),
+    }));
+    lines
+}
+
 impl Brief {
     pub fn new(
         Material { role, rules, frame, library, files, targets, active_dir }: Material,
     ) -> Result<Self> {
         let [briefer, inspectors, auditor] = STAGES.map(|stage| &rules.starts[&stage].level);
         let room = room_of(inspectors);
-        let (skipped, reviewed): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.skip.is_some());
-        let skipped: Vec<_> = (skipped.into_iter())
-            .map(|file| Skipped { path: file.path.clone(), reason: file.skip.clone().unwrap_or_default() })
-            .collect();
-        let left_out = skipped.iter().map(|file| format!("- {} ({})", shown(&file.path), file.reason));
+        let (reviewed, mut unseen): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.is_shown());
+        // Whether a file was touched must not decide whether an answer is found in the cache.
+        unseen.retain(|file| file.skip != Some(Skip::Touched));
+        let left_out = by_reason(&unseen);
+        let listed = |is_unread: bool| -> Vec<_> {
+            let skips = files.iter().filter_map(|file| Some((file.path.clone(), file.skip?)));
+            let skips = skips.filter(|(_, skip)| skip.is_unread() == is_unread);
+            skips.map(|(path, skip)| Skipped { path, reason: skip.to_string() }).collect()
+        };
         let (documents, unshown) =
             library.documents((room.min(room_of(auditor)) / 3).min(MOST_DOCUMENT_BYTES));
         let background = join(&[
@@ -120,8 +142,8 @@ impl Brief {
             fixed: role.inspectors.keys().cloned().collect(),
             dynamic: role.dynamic,
             shards: shards.into_iter().map(|shard| shard.files).collect(),
-            skipped,
-            unreadable: Vec::new(),
+            skipped: listed(false),
+            unreadable: listed(true),
             unshown,
             audit_bytes: (auditor_room / 4 * 3)
                 .saturating_sub(bare.len() + library.auditor.len() + AUDITOR_ANSWER.len())

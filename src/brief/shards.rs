@@ -7,6 +7,7 @@ use crate::repo::ChangedFile;
 
 #[derive(Debug, Default)]
 pub struct Shard {
+    /// Those for review. It may also hold the accounts of skipped ones.
     pub files: Vec<String>,
     /// One line for each file.
     pub list: String,
@@ -18,6 +19,7 @@ pub fn split(files: &[&ChangedFile], room: usize) -> Vec<Shard> {
     let mut shards: Vec<Shard> = Vec::new();
     for file in related_order(files) {
         let entry = format!("- {}\n", diff::title(file));
+        let mut listed_in = None;
         for piece in diff::pieces(file, room.saturating_sub(entry.len())) {
             let size = entry.len() + piece.len();
             if shards.last().is_none_or(|shard| shard.list.len() + shard.diff.len() + size > room) {
@@ -25,8 +27,8 @@ pub fn split(files: &[&ChangedFile], room: usize) -> Vec<Shard> {
             }
             let last = shards.len() - 1;
             let shard = &mut shards[last];
-            if shard.files.last() != Some(&file.path) {
-                shard.files.push(file.path.clone());
+            if listed_in.replace(last) != Some(last) {
+                shard.files.extend(file.skip.is_none().then(|| file.path.clone()));
                 shard.list += &entry;
             }
             shard.diff += &piece;
@@ -68,15 +70,7 @@ mod tests {
             .map(|(number, text)| DiffLine { sign: '+', number, text: text.clone() })
             .collect();
         let hunks = vec![Hunk { enclosing: "fn f()".into(), lines }];
-        ChangedFile {
-            path: path.into(),
-            old_path: None,
-            status: "added",
-            added: 1,
-            removed: 0,
-            skip: None,
-            hunks,
-        }
+        ChangedFile { path: path.into(), status: "added", added: 1, hunks, ..ChangedFile::default() }
     }
 
     #[test]

@@ -37,19 +37,15 @@ impl SnapshotCode {
             T::default()
         })
     }
-
-    fn text(&self, read: Result<Option<Vec<u8>>>) -> Option<String> {
-        self.noting(read).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-    }
 }
 
 impl Code for SnapshotCode {
     fn read(&self, path: &str) -> Option<String> {
-        self.text(self.snapshot.read(path))
+        self.noting(self.snapshot.text(path))
     }
 
     fn read_base(&self, path: &str) -> Option<String> {
-        self.text(self.snapshot.read_base(path))
+        self.noting(self.snapshot.base_text(path))
     }
 
     fn shown(&self, line: &str) -> String {

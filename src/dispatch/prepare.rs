@@ -7,6 +7,7 @@ use super::forerunner::{Basis, Forerunner};
 use super::{Call, Dispatcher, Engines, Request, Setup, SnapshotCode};
 use crate::base::{blocking, now, refuse};
 use crate::brief::{Brief, Library, Material};
+use crate::config::REVIEW_SELF;
 use crate::outbound::removed::Removed;
 use crate::pipeline::review::STAGES;
 use crate::pipeline::{Report, Role, Rules};
@@ -104,10 +105,10 @@ impl Dispatcher {
             };
             let snapshot =
                 earlier.as_ref().map_or(Ok(whole.clone()), |earlier| whole.since(&earlier.snapshot))?;
+            // sync-sdd's repository need not have every target of the built-in role.
+            let optional = if request.role == REVIEW_SELF { &["framework/", "install.sh"][..] } else { &[] };
+            whole.require(&selection, optional)?;
             let files = snapshot.change(&selection)?;
-            if files.is_empty() {
-                require_paths(&snapshot, &request.paths)?;
-            }
             let scope = setup.home().scope(&report.review_type).for_run(&report);
             let index = scope.index();
             let mut library = Library::load(&setup.policy, &request.role, &role, &snapshot, &files)?;
@@ -157,16 +158,6 @@ impl Dispatcher {
 impl Setup {
     /// Pins what `request` asks to have reviewed.
     pub fn snapshot(&self, store: &Store, role: &Role, request: &Request) -> Result<Snapshot> {
-        self.capture(store, &request.range(role.last_commits), &role.carry)
+        Ok(self.capture(store, &request.range(role.last_commits), &[])?.lending(&role.carry))
     }
-}
-
-/// A mistyped path must not read as "nothing to review".
-fn require_paths(snapshot: &Snapshot, paths: &[String]) -> Result<()> {
-    for path in paths {
-        if snapshot.files(std::slice::from_ref(path))?.is_empty() {
-            refuse!("{path} matches no file of the repository; to compare with a revision, use --base");
-        }
-    }
-    Ok(())
 }

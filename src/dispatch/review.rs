@@ -31,7 +31,6 @@ impl Dispatcher {
         let whole = pin.snapshot.clone();
         let batch = BatchFiles { active, prompts, snapshots: [&whole, &code.snapshot] };
         sit(&mut run, &mut review, &brief, &code, &batch).await?;
-        record.report.warnings.extend(run.disown_if_meddled(&code.snapshot).await?);
         run.close().await?;
         if !review.is_done() {
             blocking(|| run.forget_answers(&review.conclude(&run.panel, &mut Report::default())))?;

@@ -1,4 +1,4 @@
-//! A run's checkouts: one for all readers of a snapshot, and one for each fixer's task.
+//! A run's checkouts: one for all agents that can only read a snapshot, and one for each of the others.
 
 use std::collections::HashMap;
 use std::fs;
@@ -23,15 +23,10 @@ impl Checkouts {
         Self { prefix: format!("{run}/agents/"), store_link: dir.join("store"), shared: Mutex::default() }
     }
 
-    /// The checkout of a group of readers. The first to ask makes it, and the others wait.
-    pub async fn shared(
-        &self,
-        snapshot: &Snapshot,
-        hidden: Option<&'static str>,
-        group: &str,
-    ) -> Result<Checkout> {
+    /// The checkout of all that can only read. The first to ask makes it, and the others wait.
+    pub async fn shared(&self, snapshot: &Snapshot, hidden: Option<&'static str>) -> Result<Checkout> {
         let name =
-            format!("{}..{}/{}/{group}", snapshot.base_tree, snapshot.tree, hidden.unwrap_or_default());
+            format!("{}..{}/{}/read-only", snapshot.base_tree, snapshot.tree, hidden.unwrap_or_default());
         let mut shared = self.shared.lock().await;
         if let Some(checkout) = shared.get(&name) {
             return Ok(checkout.clone());
@@ -39,15 +34,6 @@ impl Checkouts {
         let checkout = self.private(snapshot, hidden, &name).await?;
         shared.insert(name, checkout.clone());
         Ok(checkout)
-    }
-
-    /// The checkout of a group, if this process has used it.
-    pub async fn of_group(&self, group: &str) -> Option<Checkout> {
-        let shared = self.shared.lock().await;
-        shared
-            .iter()
-            .find(|(name, _)| name.rsplit('/').next() == Some(group))
-            .map(|(_, checkout)| checkout.clone())
     }
 
     /// The checkout of this name, as it was left. It holds no file whose name is `hidden`.

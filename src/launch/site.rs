@@ -25,9 +25,6 @@ use crate::pipeline::{Mode, Stage};
 use crate::project::Home;
 use crate::repo::{Checkout, Snapshot};
 
-/// The checkout of the briefer and inspectors whose engines can write.
-const UNCONFINED: &str = "unconfined";
-
 /// Where agents that are programs run.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -62,6 +59,14 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Whether it is to read alone, and nothing but its prompt keeps it from writing.
+    fn is_unconfined(&self) -> bool {
+        let Assignment { engine, task, .. } = &self.assignment;
+        // Arguments can lift a CLI's sandbox.
+        !task.writes()
+            && (matches!(engine.kind, Some(Kind::Command | Kind::Subagents)) || !engine.args.is_empty())
+    }
+
     /// The same for every attempt that would go on with this one's conversation.
     fn conversation(&self) -> String {
         let Assignment { task, level, .. } = &self.assignment;
@@ -114,7 +119,9 @@ impl Site {
     /// A new checkout for a user's own commands, and a directory for their jobs. [`Site::close`] ends both.
     pub async fn workshop(&self, snapshot: &Snapshot) -> Result<(Checkout, PathBuf)> {
         let name = format!("commands-{:08x}", fastrand::u32(..));
-        Ok((self.checkouts.private(snapshot, None, &name).await?, self.dir.join("jobs")))
+        let checkout = self.checkouts.private(snapshot, None, &name).await?;
+        let checkout = aside(move || checkout.borrow().map(|()| checkout)).await?;
+        Ok((checkout, self.dir.join("jobs")))
     }
 
     /// Sends the attempts of remote engines to this fleet.
@@ -182,8 +189,9 @@ impl Site {
         let checkout = self.checkout(attempt).await?;
         let reply = host.run(attempt, &self.errand_dir(&attempt.id), &checkout.dir).await?;
         self.options.budget.charge(local::charge(&attempt.assignment, &reply));
-        Ok(if attempt.assignment.task.writes() {
-            self.with_patch(attempt, reply, checkout).await
+        // A subagent that gave no answer may still be at work.
+        Ok(if reply.answer.is_ok() || attempt.assignment.task.writes() {
+            self.leave(attempt, reply, checkout).await
         } else {
             reply
         })
@@ -221,6 +229,7 @@ impl Site {
             let start = self.start(&job, attempt, &checkout);
             let started = if watched { self.panes.open(&job, attempt, start).await } else { start.await };
             if let Err(failure) = started? {
+                give_back(attempt, checkout).await;
                 return Ok(Reply::failed(failure));
             }
         } else if watched && job.is_alive() {
@@ -231,11 +240,7 @@ impl Site {
             self.panes.finish(attempt, &reply).await;
         }
         self.options.budget.charge(local::charge(&attempt.assignment, &reply));
-        Ok(if attempt.assignment.task.writes() {
-            self.with_patch(attempt, reply, checkout).await
-        } else {
-            reply
-        })
+        Ok(self.leave(attempt, reply, checkout).await)
     }
 
     /// Starts a job, or says why the attempt ends before that.
@@ -253,7 +258,8 @@ impl Site {
         let (job, secrets) = (job.clone(), self.options.secrets.clone());
         let terms = Terms { lease: self.lease, ..terms };
         // An attempt that died may have left half of its edits.
-        let stale = assignment.task.writes().then(|| checkout.clone());
+        let is_stale = assignment.task.writes() || (attempt.is_unconfined() && checkout.is_used);
+        let stale = is_stale.then(|| checkout.clone());
         aside(move || {
             stale.as_ref().map_or(Ok(()), Checkout::reset)?;
             job.start(invocation, terms, &secrets).map(Ok)
@@ -265,18 +271,20 @@ impl Site {
         let hidden = process::Dialect::of(&attempt.assignment.engine).obeyed_file();
         if attempt.assignment.task.writes() {
             self.checkouts.private(&attempt.snapshot, hidden, &attempt.conversation()).await
+        } else if attempt.is_unconfined() {
+            self.checkouts.private(&attempt.snapshot, hidden, &format!("readers/{}", attempt.id)).await
         } else {
-            // Nothing keeps a command or a subagent from writing, and the auditor must not judge by that.
-            let Assignment { engine, task, .. } = &attempt.assignment;
-            let group = match engine.kind {
-                Some(Kind::Command | Kind::Subagents) if task.stage == Stage::Auditor => {
-                    "unconfined auditors"
-                }
-                Some(Kind::Command | Kind::Subagents) => UNCONFINED,
-                _ => "read-only",
-            };
-            self.checkouts.shared(&attempt.snapshot, hidden, group).await
+            self.checkouts.shared(&attempt.snapshot, hidden).await
         }
+    }
+
+    /// Takes a fixer's patch from its checkout, or gives back a reviewer's.
+    async fn leave(&self, attempt: &Attempt, reply: Reply, checkout: Checkout) -> Reply {
+        if attempt.assignment.task.writes() {
+            return self.with_patch(attempt, reply, checkout).await;
+        }
+        give_back(attempt, checkout).await;
+        reply
     }
 
     /// Puts what a fixer edited in place of its last words.
@@ -295,18 +303,6 @@ impl Site {
             Err(error) => Err(Failure::new(Cause::Unparsable, format!("its edits make no patch: {error:#}"))),
         };
         reply
-    }
-
-    /// The snapshot's files that an inspector has edited in the checkout which they share.
-    pub async fn meddled_files(&self, snapshot: &Snapshot) -> Vec<String> {
-        let Some(checkout) = self.checkouts.of_group(UNCONFINED).await else { return Vec::new() };
-        let snapshot = snapshot.clone();
-        let edited = aside(move || {
-            let mut files = crate::repo::patch_files(&checkout.patch()?)?;
-            files.retain(|path| snapshot.read(path).is_ok_and(|content| content.is_some()));
-            Ok(files)
-        });
-        edited.await.unwrap_or_default()
     }
 
     /// The answer of a process that ended while no dispatcher was there to take it.
@@ -352,6 +348,13 @@ impl Site {
 
     fn turns(&self, attempt: &Attempt) -> PathBuf {
         self.dir.join("turns").join(attempt.conversation())
+    }
+}
+
+/// Leaves a reviewer's own checkout to the next agent, who gets it as the snapshot has it.
+async fn give_back(attempt: &Attempt, checkout: Checkout) {
+    if attempt.is_unconfined() {
+        warn(aside(move || checkout.release()).await);
     }
 }
 

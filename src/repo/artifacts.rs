@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
-use super::select::Patterns;
+use super::patterns::Patterns;
 use super::store::{self, Scratch};
-use super::{LIMIT_BYTES, Repo, Snapshot, git};
+use super::{LIMIT_BYTES, Repo, Skip, Snapshot, git};
+use crate::base::refuse;
 
 /// A regular file of a snapshot.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,7 +24,7 @@ impl Listed {
 }
 
 impl Snapshot {
-    /// For each path, directory or glob, the regular files that match it.
+    /// For each path, directory or glob, the regular files that match it and that no entry with `!` takes away.
     pub fn matches(&self, patterns: &[String]) -> Result<Vec<Vec<Listed>>> {
         let listing = store::git(&self.store).args(["ls-tree", "-r", "-l", "-z", &self.tree]).run()?;
         let file = |entry: &[u8]| {
@@ -33,12 +34,38 @@ impl Snapshot {
             let size = size.parse().ok().filter(|_| mode.starts_with("100"))?;
             Some(Listed { path: path.into(), id: id.into(), size })
         };
-        let files: Vec<_> = git::fields(&listing).filter_map(file).collect();
+        let all = Patterns::new(patterns)?;
+        let files: Vec<_> =
+            git::fields(&listing).filter_map(file).filter(|file| all.admit(&file.path)).collect();
         let matching = |pattern| {
             let pattern = Patterns::new(&[pattern])?;
-            Ok(files.iter().filter(|file| pattern.admit(&file.path)).cloned().collect())
+            Ok(files.iter().filter(|file| pattern.matches(&file.path)).cloned().collect())
         };
         patterns.iter().map(matching).collect()
+    }
+
+    /// Refuses a stage whose artifacts take in a file that stays on this machine, as nobody could judge it.
+    ///
+    /// A stage that names no artifacts stands on every file, and can do without those that hold secrets alone.
+    pub fn require_artifacts(&self, stage: &str, artifacts: &[String]) -> Result<()> {
+        let named = Patterns::new(artifacts)?;
+        for (path, skip) in self.withheld.iter().filter(|(path, _)| named.admit(path)) {
+            let leave_out = format!("take it out of the `artifacts` of {stage}, or add \"!{path}\" to them");
+            match skip {
+                Skip::Private | Skip::PrivateWithCode if !artifacts.is_empty() => {
+                    refuse!("{path} holds secrets, which stay on this machine; {leave_out}")
+                }
+                Skip::PrivateWithCode => refuse!("{path} {skip}"),
+                Skip::Filtered if artifacts.is_empty() => {
+                    refuse!("a clean filter hides the edit of {path}, which {stage} stands on; commit it")
+                }
+                Skip::Filtered => {
+                    refuse!("a clean filter hides the edit of {path}; stage it, or {leave_out}")
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Whether anything stands at `path`.

@@ -8,18 +8,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::objects::Objects;
 use super::store::{self, Scratch};
-use super::worktree::WorkTree;
+use super::withhold::Screen;
+use super::worktree::{BORROWED_INDEX, WorkTree};
 use super::{LIMIT_BYTES, Range, Repo, Snapshot, git, select};
 use crate::base::disk;
 
 /// The index of carried files that the last snapshot left, so that unchanged ones are not hashed again.
 pub const CARRIED_INDEX: &str = "carried.index";
 
-/// The user's config that decides which files count and how they become blobs. None of it runs anything.
-const SETTINGS: &str = "^core\\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|trustctime|\
-                        checkstat|attributesfile|excludesfile)$";
+/// The user's config that decides which files count and how they become blobs. None of it runs anything, and
+/// none has git look less closely for an edit.
+const SETTINGS: &str =
+    "^core\\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|attributesfile|excludesfile)$";
 
 /// Where the repository keeps what a snapshot needs of it.
 struct Layout {
@@ -32,7 +33,8 @@ struct Layout {
 impl Repo {
     /// Pins the work tree and its base.
     ///
-    /// Ignored files that `carry` names are put into both trees, and the directories in `omit` into neither.
+    /// Ignored files that `carry` names are put into both trees, for agents to read, and the records in the
+    /// directories of `omit` into neither.
     pub fn snapshot(
         &self,
         store: &Path,
@@ -45,39 +47,60 @@ impl Repo {
         let mut omit: Vec<String> = omit.iter().map(|dir| select::normal(dir).to_owned()).collect();
         omit.extend(store.strip_prefix(&self.root).ok().map(|inside| inside.to_string_lossy().into_owned()));
 
-        let (position, (tree, carried)) =
-            git::both(|| self.position(range), || self.capture(&store, carry, &omit))?;
-        let mut objects = Objects::open(store::git(&store))?;
-        let tree = match range {
-            Range::Commits(_, tip) => objects.id(&format!("{}^{{tree}}", tip.commit))?,
-            _ => tree,
-        };
-        let base_tree = match &position.base {
-            Some(commit) => objects.id(&format!("{commit}^{{tree}}"))?,
-            None => store::git(&store).args(["mktree"]).text()?,
-        };
-        let omitted: Vec<&str> = omit.iter().map(String::as_str).collect();
-        let mut finish = |tree: &str| -> Result<String> {
-            let tree = objects.without(&store, tree, &omitted)?;
-            carried.as_ref().map_or(Ok(tree.clone()), |carried| overlay(&store, &tree, carried))
-        };
-        Ok(Snapshot {
-            tree: finish(&tree)?,
-            base_tree: finish(&base_tree)?,
+        let ((position, layout), (settings, filters)) = git::both(
+            || git::both(|| self.position(range), || self.layout()),
+            || git::both(|| self.settings(), || self.clean_filters()),
+        )?;
+        self.prepare(&store, &layout, &settings)?;
+        let scratch = Scratch::new(&store)?;
+        borrow_index(&layout, &scratch).context("cannot copy the repository's index")?;
+        let files = WorkTree { scratch: &scratch, dir: &self.root, settings: &settings };
+        let mut snapshot = Snapshot {
             base: position.base,
             head: position.head,
             branch: position.branch,
-            carried,
-            omit,
-            foreign: false,
+            root: self.root.clone(),
+            omit: omit.clone(),
             store,
-            objects: std::sync::Arc::new(Some(objects).into()),
-        })
+            ..Snapshot::default()
+        };
+        let tree_of = |commit: &Option<String>| match commit {
+            Some(commit) => snapshot.with_objects(|objects| objects.id(&format!("{commit}^{{tree}}"))),
+            None => store::git(&snapshot.store).args(["mktree"]).text(),
+        };
+        let (base_tree, head_tree) = (tree_of(&snapshot.base)?, tree_of(&snapshot.head)?);
+
+        let omitted = |path: &[u8]| omit.iter().any(|dir| select::is_within(path, dir));
+        let mut screen = Screen { snapshot: &mut snapshot, files: &files, filters };
+        let tree = match range {
+            Range::Commits(..) => head_tree,
+            _ => {
+                files.unmark()?;
+                let (mut edits, mut staged) =
+                    git::both(|| files.edits(omitted), || files.staged(&head_tree))?;
+                staged.retain(|path| !omitted(path));
+                screen.edits(&mut edits, staged)?;
+                files.tree_with(edits)?
+            }
+        };
+        screen.stored(&base_tree, &tree)?;
+        let ignored = files.ignored(carry)?;
+        let wanted =
+            screen.ignored(ignored.iter().map(Vec::as_slice).filter(|path| !omitted(path)).collect())?;
+
+        (snapshot.base_tree, snapshot.tree) = (base_tree, tree);
+        snapshot.omit_records()?;
+        if !wanted.is_empty() {
+            let carried = carried_tree(&snapshot.store, &files, &wanted)?;
+            snapshot.tree = overlay(&snapshot.store, &snapshot.tree, &carried)?;
+            snapshot.base_tree = overlay(&snapshot.store, &snapshot.base_tree, &carried)?;
+            snapshot.carried = Some(carried);
+        }
+        Ok(snapshot)
     }
 
-    /// The tree of the work tree's files, and that of the carried ones.
-    fn capture(&self, store: &Path, carry: &[String], omit: &[String]) -> Result<(String, Option<String>)> {
-        let (layout, settings) = git::both(|| self.layout(), || self.settings())?;
+    /// Brings the store up to date with the repository.
+    fn prepare(&self, store: &Path, layout: &Layout, settings: &[(String, String)]) -> Result<()> {
         let general_ignores = settings.iter().rfind(|(key, _)| key == "core.excludesfile");
         let general_ignores = general_ignores.map(|(_, path)| self.root.join(path));
         // The repository's own rules come last, as they outrank the user's general ones.
@@ -87,14 +110,7 @@ impl Repo {
             ignored.extend(rules.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rules));
             ignored.push(b'\n');
         }
-        store::prepare(store, &layout.object_format, &layout.objects, ignored)?;
-
-        let scratch = Scratch::new(store)?;
-        borrow_index(&layout, &scratch).context("cannot copy the repository's index")?;
-        let files = WorkTree { scratch: &scratch, dir: &self.root, settings: &settings };
-        let omitted = |path: &[u8]| omit.iter().any(|dir| select::is_within(path, dir));
-        let tree = files.tree(omitted)?;
-        Ok((tree, carried_tree(store, &files, carry, omitted)?))
+        store::prepare(store, &layout.object_format, &layout.objects, ignored)
     }
 
     fn layout(&self) -> Result<Layout> {
@@ -128,6 +144,10 @@ impl Repo {
             let value = value.strip_prefix("~/").map_or(value.into(), |rest| home.join(rest));
             settings.push((key.to_owned(), value.display().to_string()));
         }
+        // Where names differ by case, git would take a new `A.py` for the `a.py` that it knows.
+        if !self.root.join(".GIT").exists() {
+            settings.retain(|(key, _)| key != "core.ignorecase");
+        }
         Ok(settings)
     }
 }
@@ -137,6 +157,10 @@ fn borrow_index(layout: &Layout, scratch: &Scratch) -> std::io::Result<()> {
     fs::remove_file(scratch.dir.join("info/attributes"))?;
     store::copy(&layout.info.join("attributes"), &scratch.dir.join("info/attributes"))?;
     store::copy(&layout.index, &scratch.index())?;
+    if scratch.index().exists() {
+        let borrowed = scratch.dir.join(BORROWED_INDEX);
+        fs::hard_link(scratch.index(), &borrowed).or_else(|_| store::copy(&scratch.index(), &borrowed))?;
+    }
     // A split index keeps most of its entries in a second file.
     for entry in fs::read_dir(layout.index.with_file_name(""))?.flatten() {
         if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
@@ -146,26 +170,8 @@ fn borrow_index(layout: &Layout, scratch: &Scratch) -> std::io::Result<()> {
     Ok(())
 }
 
-/// The tree of the ignored files that `carry` names. It replaces the index of `files`.
-fn carried_tree(
-    store: &Path,
-    files: &WorkTree,
-    carry: &[String],
-    omitted: impl Fn(&[u8]) -> bool,
-) -> Result<Option<String>> {
-    if carry.is_empty() {
-        return Ok(None);
-    }
-    let patterns = carry.iter().map(|pattern| select::normal(pattern));
-    let pathspecs =
-        patterns.flat_map(|p| [format!(":(literal){p}"), format!(":(glob){p}"), format!(":(glob){p}/**")]);
-    let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"];
-    let listed = files.git().args(list).args(pathspecs).run()?;
-    let wanted: Vec<_> =
-        git::fields(&listed).filter(|path| !path.ends_with(b"/") && !omitted(path)).collect();
-    if wanted.is_empty() {
-        return Ok(None);
-    }
+/// The tree of the ignored files in `wanted`. It replaces the index of `files`.
+fn carried_tree(store: &Path, files: &WorkTree, wanted: &[&[u8]]) -> Result<String> {
     let (index, kept) = (files.scratch.index(), store.join(CARRIED_INDEX));
     let _ = fs::remove_file(&index);
     store::copy(&kept, &index)?;
@@ -177,7 +183,7 @@ fn carried_tree(
     files.scratch.remove_entries(git::fields(&known).filter(|path| !still.contains(path)))?;
     let tree = files.scratch.write_tree()?;
     fs::rename(index, kept)?;
-    Ok(Some(tree))
+    Ok(tree)
 }
 
 /// `tree` with the files of `top` laid over it.

@@ -1,17 +1,18 @@
-//! The change between a snapshot's two trees, as files, hunks and numbered lines.
+//! The change between a snapshot's two trees: each file with its lines, or with the reason why it has none.
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::{BufRead, Read};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::git::{self, Stream};
-use super::objects::{SUBMODULE, SYMLINK};
+use super::attributes::Attributes;
+use super::diff::{self, Pending};
+use super::git::Stream;
+use super::objects::{EXECUTABLE, Entry, SUBMODULE, SYMLINK};
 use super::select::Rules;
-use super::{LIMIT_BYTES, Selection, Snapshot, store};
-use crate::base::refuse;
+use super::{LIMIT_BYTES, Selection, Skip, Snapshot, content, lock_files, store, worktree};
+use crate::base::text;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct ChangedFile {
     pub path: String,
     /// Set for a rename.
@@ -20,10 +21,18 @@ pub struct ChangedFile {
     pub status: &'static str,
     pub added: usize,
     pub removed: usize,
-    /// `binary`, `submodule`, `symlink`, `generated`, `vendored`, `lock file` or `excluded`.
-    pub skip: Option<String>,
-    /// Empty for a skipped or empty file, and where only the name or the mode changed.
+    pub skip: Option<Skip>,
+    /// What reviewers are told besides the lines, such as a change of mode.
+    pub notes: Vec<String>,
+    /// A skipped file has only those that say what moved.
     pub hunks: Vec<Hunk>,
+}
+
+impl ChangedFile {
+    /// Whether the inspectors get its lines, or an account of them.
+    pub fn is_shown(&self) -> bool {
+        self.skip.is_none() || !self.hunks.is_empty() || !self.notes.is_empty()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -42,231 +51,240 @@ pub struct DiffLine {
     pub text: String,
 }
 
-/// A changed file while git's output is being read.
-struct Pending {
-    file: ChangedFile,
-    selected: bool,
-    /// It was renamed from a path that no review reads, so all of it is new to the reviewers.
-    comes_to_light: bool,
-    /// Git showed no lines, having found a NUL on one side.
-    called_binary: bool,
-    /// Its hunks as git wrote them. They take many times the memory once parsed, so the limit comes first.
-    patch: Vec<u8>,
-}
-
-impl Pending {
-    /// Takes the lines of another diff of the same file.
-    fn take_lines(&mut self, other: Self) {
-        (self.file.added, self.file.removed) = (other.file.added, other.file.removed);
-        (self.called_binary, self.patch) = (other.called_binary, other.patch);
-    }
-}
-
 impl Snapshot {
     /// The selected files that differ between the base and the work tree.
     pub fn change(&self, selection: &Selection) -> Result<Vec<ChangedFile>> {
-        let mut diff = self.diff(&[], &[])?;
-        let mut files = read_list(&mut diff.out)?;
+        let mut diff = self.diff(&[])?;
+        let mut files = diff::read_list(&mut diff.out)?;
         let paths = files.iter().flat_map(|Pending { file, .. }| file.old_path.iter().chain([&file.path]));
-        let rules = Rules::new(selection, self, &paths.map(String::as_str).collect::<Vec<_>>())?;
-        let is_read = |path: &str| rules.selects(path) && rules.skips(path).is_none();
-        for Pending { file, selected, comes_to_light, .. } in &mut files {
-            *comes_to_light = file.old_path.as_ref().is_some_and(|old| !is_read(old) && is_read(&file.path));
-            *selected =
-                rules.selects(&file.path) || file.old_path.as_ref().is_some_and(|old| rules.selects(old));
-            file.skip = file.skip.take().or_else(|| rules.skips(&file.path).map(str::to_owned));
+        let paths: Vec<_> = paths.chain(self.withheld.keys()).cloned().collect();
+        let rules = Rules::new(selection, self, &paths)?;
+        let is_selected =
+            |file: &ChangedFile| file.old_path.iter().chain([&file.path]).any(|p| rules.selects(p));
+        // These were renamed from a path that no review reads, so all of them is new to the reviewers.
+        let mut come_to_light = HashSet::new();
+        for pending in &mut files {
+            let ChangedFile { path, old_path, .. } = &pending.file;
+            let was_read = match old_path {
+                Some(old) => rules.selects(old) && rules.skips(old, old)?.is_none(),
+                None => false,
+            };
+            let by_path =
+                if was_read { None } else { rules.skips(path, old_path.as_ref().unwrap_or(path))? };
+            let withheld = self.withheld.get(path).copied().filter(|skip| skip.is_unread());
+            let skip = match by_path {
+                None | Some(Skip::LockFile) => withheld.or(special(pending)).or(by_path),
+                left_out => left_out,
+            };
+            pending.wanted = is_selected(&pending.file) && skip.is_none_or(Skip::is_accounted_for);
+            if pending.wanted && old_path.is_some() && !was_read {
+                come_to_light.insert(path.clone());
+            }
+            pending.file.skip = skip;
         }
         let mut room = LIMIT_BYTES;
-        read_patches(&mut diff, &mut files, &mut room)?;
+        diff::read_patches(&mut diff, &mut files, &mut room)?;
 
-        files.retain(|pending| pending.selected);
-        self.read_in_full(&mut files, &mut room)?;
-        for pending in files.iter_mut().filter(|pending| pending.called_binary && pending.file.skip.is_none())
-        {
-            self.look_again(pending, &mut room)?;
+        files.retain(|pending| is_selected(&pending.file));
+        self.read_in_full(&mut files, &come_to_light, &mut room)?;
+        let brings_attributes = paths.iter().any(|path| path.ends_with(".gitattributes"));
+        let brought = Attributes::at(self, brings_attributes.then_some(&self.tree), &paths)?;
+        let mut change = Vec::new();
+        for mut pending in files {
+            if pending.wanted {
+                self.show(&mut pending, &rules, &brought, &mut room)?;
+            }
+            change.push(pending.file);
         }
-        let parsed =
-            |Pending { file, patch, .. }| Ok(ChangedFile { hunks: hunks(&git::lossy(&patch))?, ..file });
-        files.into_iter().map(parsed).collect()
+        self.add_withheld(&mut change, &rules, &brought)?;
+        Ok(change)
     }
 
     /// Starts git on the list of changed files, followed by the patch of each in the same order.
-    fn diff(&self, options: &[&str], paths: &[&String]) -> Result<Stream> {
+    fn diff(&self, options: &[&str]) -> Result<Stream> {
         store::git(&self.store)
-            .args([
-                "--literal-pathspecs",
-                "diff-tree",
-                "-r",
-                "-z",
-                "--raw",
-                "--patch",
-                "--find-renames",
-                "-l1000",
-            ])
+            .args(["diff-tree", "-r", "-z", "--raw", "--patch", "--ignore-submodules=none"])
+            .args(["--find-renames", "-l1000"])
             .args(options)
-            .args([&self.base_tree, &self.tree, "--"])
-            .args(paths)
+            .args([&self.base_tree, &self.tree])
             .stream()
     }
 
-    /// Gives each file that comes to light the lines that it would have as an added one.
-    fn read_in_full(&self, files: &mut [Pending], room: &mut usize) -> Result<()> {
-        let mut wanted: HashMap<_, _> = files
-            .iter_mut()
-            .filter(|pending| pending.comes_to_light)
-            .map(|pending| (pending.file.path.clone(), pending))
+    /// Gives each file of `paths` the lines that it would have as an added one.
+    fn read_in_full(&self, files: &mut [Pending], paths: &HashSet<String>, room: &mut usize) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let mut diff = self.diff(&["--no-renames", "--diff-filter=A"])?;
+        let mut added = diff::read_list(&mut diff.out)?;
+        added.iter_mut().for_each(|found| found.wanted = paths.contains(&found.file.path));
+        diff::read_patches(&mut diff, &mut added, room)?;
+        let mut added: HashMap<_, _> = added
+            .into_iter()
+            .filter(|found| found.wanted)
+            .map(|found| (found.file.path.clone(), found))
             .collect();
-        if wanted.is_empty() {
-            return Ok(());
-        }
-        let mut diff = self.diff(&["--no-renames", "--diff-filter=A"], &[])?;
-        let mut added = read_list(&mut diff.out)?;
-        added.iter_mut().for_each(|found| found.selected = wanted.contains_key(&found.file.path));
-        read_patches(&mut diff, &mut added, room)?;
-        for found in added {
-            if let Some(pending) = wanted.remove(&found.file.path) {
-                pending.take_lines(found);
+        for pending in files {
+            if let Some(found) = added.remove(&pending.file.path) {
+                (pending.file.added, pending.file.removed) = (found.file.added, found.file.removed);
+                (pending.old, pending.called_binary, pending.patch) =
+                    (None, found.called_binary, found.patch);
             }
         }
         Ok(())
     }
 
-    /// Skips a file that git called binary, unless it is text: a NUL in a comment must not hide a program.
-    fn look_again(&self, pending: &mut Pending, room: &mut usize) -> Result<()> {
-        let file = &mut pending.file;
-        // A file too large to read is no text for a review either.
-        let content = self.read(&file.path).ok().flatten().unwrap_or_default();
-        let nuls = content.iter().filter(|&&byte| byte == 0).count();
-        if str::from_utf8(&content).is_err() || nuls * 10 >= content.len() {
-            file.skip = Some("binary".to_owned());
+    /// Gives a file its hunks and notes, unless its content turns out to be none that can be read.
+    fn show(
+        &self,
+        pending: &mut Pending,
+        rules: &Rules,
+        brought: &Attributes,
+        room: &mut usize,
+    ) -> Result<()> {
+        let path = pending.file.path.clone();
+        // Git would store such a file as one text and check it out as another.
+        let is_recoded =
+            brought.adds(&rules.attributes, &path, "working-tree-encoding") && is_garbled(&pending.patch);
+        let unreadable =
+            if is_recoded { Some(Skip::Undecodable) } else { self.examine(pending, rules, room)? };
+        if unreadable.is_some() {
+            pending.forget_lines();
+            pending.file.skip = unreadable;
             return Ok(());
         }
-        let old_path = file.old_path.iter().filter(|_| !pending.comes_to_light);
-        let mut diff = self.diff(&["--text"], &old_path.chain([&file.path]).collect::<Vec<_>>())?;
-        let mut again = read_list(&mut diff.out)?;
-        read_patches(&mut diff, &mut again, room)?;
-        if let Some(found) = again.into_iter().find(|found| found.file.path == file.path) {
-            pending.take_lines(found);
+        if pending.new.as_ref().is_some_and(worktree::is_nested_repository) {
+            return Ok(());
         }
-        Ok(())
-    }
-}
-
-/// Reads the records `:MODE MODE ID ID STATUS`, each followed by one path, or two for a rename.
-fn read_list(out: &mut impl BufRead) -> Result<Vec<Pending>> {
-    let mut field = || -> Result<String> {
-        let mut bytes = Vec::new();
-        out.read_until(0, &mut bytes)?;
-        Ok(git::lossy(bytes.strip_suffix(b"\0").unwrap_or(&bytes)))
-    };
-    let mut files = Vec::new();
-    while let Some(record) = field()?.strip_prefix(':') {
-        let [old_mode, new_mode, _, _, letter] = record.split(' ').collect::<Vec<_>>()[..] else {
-            anyhow::bail!("cannot read git's list of changes at {record:?}");
-        };
-        let status = match letter.chars().next() {
-            Some('A') => "added",
-            Some('D') => "deleted",
-            Some('R') => "renamed",
-            _ => "modified",
-        };
-        let old_path = (status == "renamed").then(&mut field).transpose()?;
-        let skip = match u32::from_str_radix(if status == "deleted" { old_mode } else { new_mode }, 8)? {
-            SYMLINK => Some("symlink".to_owned()),
-            SUBMODULE => Some("submodule".to_owned()),
-            _ => None,
-        };
-        let file =
-            ChangedFile { path: field()?, old_path, status, added: 0, removed: 0, skip, hunks: Vec::new() };
-        files.push(Pending {
-            file,
-            selected: true,
-            comes_to_light: false,
-            called_binary: false,
-            patch: Vec::new(),
-        });
-    }
-    Ok(files)
-}
-
-/// Gives each file its patch. Only what is kept counts against `room`, the bytes that may still be read.
-fn read_patches(diff: &mut Stream, files: &mut [Pending], room: &mut usize) -> Result<()> {
-    let mut files = files.iter_mut();
-    let mut current: Option<&mut Pending> = None;
-    let (mut header, mut line) = (Vec::new(), Vec::new());
-    let mut in_hunks = false;
-    loop {
-        line.clear();
-        if diff.out.by_ref().take(LIMIT_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
-            break;
-        }
-        if !line.ends_with(b"\n") {
-            diff.out.skip_until(b'\n')?;
-        }
-        if line.starts_with(b"diff --git ") {
-            // A file that changed its type has two patches under one header.
-            if line != header {
-                current = files.next();
-                header.clone_from(&line);
+        let (file, old, new) = (&mut pending.file, pending.old.as_ref(), pending.new.as_ref());
+        file.hunks = diff::hunks(&std::mem::take(&mut pending.patch))?;
+        file.notes.extend(mode_note(old, new));
+        match file.skip {
+            Some(Skip::Symlink) => file.notes.push("A symbolic link. Its line is its target.".into()),
+            Some(Skip::Submodule) => {
+                file.notes.push("A submodule. Its line is the commit that it pins.".into())
             }
-            in_hunks = false;
-            continue;
-        }
-        let pending = current.as_mut().context("git's diff is out of step")?;
-        in_hunks |= line.starts_with(b"@@ ");
-        if !in_hunks {
-            pending.called_binary |= line.starts_with(b"Binary files ");
-            continue;
-        }
-        let file = &mut pending.file;
-        file.added += usize::from(line.starts_with(b"+"));
-        file.removed += usize::from(line.starts_with(b"-"));
-        if pending.selected && file.skip.is_none() {
-            let Some(left) = room.checked_sub(line.len()) else {
-                refuse!(
-                    "the diff is over the limit of {} MiB, at {}; review fewer paths, choose a nearer --base, \
-                     or have git ignore what is not source",
-                    LIMIT_BYTES >> 20,
-                    file.path
-                );
-            };
-            *room = left;
-            pending.patch.extend(&line);
-        }
-    }
-    diff.finish(&[0])
-        .context("cannot compare with the base; a partial clone first needs `git diff BASE` to fetch it")
-}
-
-fn hunks(patch: &str) -> Result<Vec<Hunk>> {
-    let mut hunks: Vec<Hunk> = Vec::new();
-    let (mut old, mut new) = (0, 0);
-    for line in patch.lines() {
-        match (line.chars().next(), hunks.last_mut()) {
-            (Some('@'), _) => {
-                let enclosing;
-                (old, new, enclosing) = hunk_header(line).context("cannot read a hunk of git's diff")?;
-                hunks.push(Hunk { enclosing, lines: Vec::new() });
+            Some(Skip::LockFile) => {
+                let before = text::decode(&self.content(old)?.0).unwrap_or_default();
+                lock_files::summarise(file, &before);
             }
-            (Some(sign @ (' ' | '+' | '-')), Some(hunk)) => {
-                let number = if sign == '-' { old } else { new };
-                hunk.lines.push(DiffLine { sign, number, text: line[1..].to_owned() });
-                old += usize::from(sign != '+');
-                new += usize::from(sign != '-');
-            }
-            // This is git's note that a file has no line end at its end.
             _ => {}
         }
+        Ok(())
     }
-    Ok(hunks)
+
+    /// Looks at the bytes where git's lines cannot be taken as they are. Says why, if they cannot be read.
+    fn examine(&self, pending: &mut Pending, rules: &Rules, room: &mut usize) -> Result<Option<Skip>> {
+        let ChangedFile { path, old_path, .. } = &pending.file;
+        let former = old_path.as_ref().unwrap_or(path);
+        let may_be_pointer =
+            pending.patch.len() < 2048 && text::of_bytes(&pending.patch).contains("oid sha256:");
+        let becomes_source = content::is_named_as_source(path) && !content::is_named_as_source(former);
+        if !pending.called_binary && !may_be_pointer && !becomes_source {
+            return Ok(None);
+        }
+        let is_deleted = pending.new.is_none();
+        let (bytes, is_whole) = self.content(pending.new.as_ref().or(pending.old.as_ref()))?;
+        if content::is_lfs_pointer(&bytes) {
+            let was_declared = rules.attributes.value(path, "filter") == Some("lfs");
+            let is_data =
+                content::is_named_as_media(path) || (was_declared && !content::is_named_as_source(path));
+            return Ok(Some(if is_data || is_deleted { Skip::Binary } else { Skip::InLfs }));
+        }
+        if content::is_media(path, &bytes) {
+            return Ok(Some(Skip::Binary));
+        }
+        let Some(decoded) = text::decode(&bytes).filter(|_| is_whole) else {
+            let was_binary = || -> Result<bool> {
+                let entry = self.entry_at(self.base.as_deref(), former)?;
+                Ok(text::decode(&self.content(entry.as_ref())?.0).is_none())
+            };
+            let is_data = !content::is_source(path, &bytes)
+                && (rules.attributes.flag(path, "diff") == Some(false) || was_binary()?);
+            return Ok(Some(if is_data || is_deleted { Skip::Binary } else { Skip::Undecodable }));
+        };
+        if pending.called_binary {
+            let (old, new) = match is_deleted {
+                true => (decoded, String::new()),
+                false => {
+                    let (old, is_whole) = self.content(pending.old.as_ref())?;
+                    (text::decode(&old).filter(|_| is_whole).unwrap_or_default(), decoded)
+                }
+            };
+            self.compare(pending, old, new, room)?;
+        }
+        Ok(None)
+    }
+
+    /// Gives a file the patch between two texts.
+    fn compare(&self, pending: &mut Pending, old: String, new: String, room: &mut usize) -> Result<()> {
+        pending.forget_lines();
+        if old == new {
+            pending
+                .file
+                .notes
+                .push("Its bytes changed, as with another encoding, and its text did not.".into());
+            return Ok(());
+        }
+        let blobs = [store::write_blob(&self.store, old)?, store::write_blob(&self.store, new)?];
+        let mut diff = store::git(&self.store).args(["diff", "--text"]).args(blobs).stream()?;
+        diff::read_patches(&mut diff, std::slice::from_mut(pending), room)
+    }
+
+    /// Adds the files whose edits are in neither tree.
+    fn add_withheld(&self, change: &mut Vec<ChangedFile>, rules: &Rules, brought: &Attributes) -> Result<()> {
+        let mut rest = self.withheld.clone();
+        // The size of a file proves nothing about an edit that came with its filter.
+        for (_, skip) in rest.iter_mut().filter(|(path, _)| brought.adds(&rules.attributes, path, "filter")) {
+            *skip = if *skip == Skip::Touched { Skip::Filtered } else { *skip };
+        }
+        for file in change.iter_mut() {
+            // What is committed of a private file is shown all the same.
+            let withheld = rest.remove(&file.path).filter(|skip| *skip != Skip::Touched);
+            file.skip = file.skip.or(withheld);
+        }
+        for (path, skip) in rest.into_iter().filter(|(path, _)| rules.selects(path)) {
+            let by_path = rules.skips(&path, &path)?.filter(|skip| *skip != Skip::LockFile);
+            let status = if self.has(&path)? { "modified" } else { "added" };
+            change.push(ChangedFile { path, status, skip: by_path.or(Some(skip)), ..ChangedFile::default() });
+        }
+        if !self.withheld.is_empty() {
+            change.sort_by(|a, b| a.path.cmp(&b.path));
+        }
+        Ok(())
+    }
 }
 
-/// The first old line, the first new line and the function of `@@ -1,2 +3,4 @@ function`.
-fn hunk_header(line: &str) -> Option<(usize, usize, String)> {
-    let (ranges, enclosing) = line.strip_prefix("@@ -")?.split_once(" @@")?;
-    let (old, new) = ranges.split_once(" +")?;
-    let first = |range: &str| range.split(',').next()?.parse().ok();
-    Some((first(old)?, first(new)?, enclosing.trim().to_owned()))
+fn special(pending: &Pending) -> Option<Skip> {
+    match pending.new.as_ref().or(pending.old.as_ref())?.mode {
+        SYMLINK => Some(Skip::Symlink),
+        SUBMODULE => Some(Skip::Submodule),
+        _ => None,
+    }
+}
+
+fn mode_note(old: Option<&Entry>, new: Option<&Entry>) -> Option<String> {
+    let shown = |mode| match mode {
+        EXECUTABLE => format!("{mode:o} (executable)"),
+        SYMLINK => format!("{mode:o} (symbolic link)"),
+        SUBMODULE => format!("{mode:o} (submodule)"),
+        _ => format!("{mode:o} (not executable)"),
+    };
+    match (old.map(|old| old.mode), new?.mode) {
+        (None, EXECUTABLE) => Some(format!("Its mode is {}.", shown(EXECUTABLE))),
+        (Some(old), new) if old != new => {
+            Some(format!("Its mode changes from {} to {}.", shown(old), shown(new)))
+        }
+        _ => None,
+    }
+}
+
+/// Whether what a patch adds is nearly all outside ASCII, as a program is that was read in the wrong encoding.
+fn is_garbled(patch: &[u8]) -> bool {
+    let added = patch.split(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"+"));
+    let (all, ascii) =
+        added.flatten().fold((0, 0), |(all, ascii), byte| (all + 1, ascii + usize::from(byte.is_ascii())));
+    ascii * 5 < all
 }
 
 /// The first and last line of each hunk of each file, as the new file numbers them.

@@ -1,7 +1,8 @@
 //! Private checkouts of a snapshot, in which process agents work.
 //!
 //! Each slot under `checkouts/` has the files in `work/`, and beside them what an agent must not alter:
-//! our `index`, the `claim` of its owner, and `ready` once the files are all there.
+//! our `index`, the `claim` of its owner, `ready` once the files are all there, and `lent` while some are the
+//! user's ignored ones.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -28,6 +29,8 @@ const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 #[derive(Debug, Clone)]
 pub struct Checkout {
     pub dir: PathBuf,
+    /// Its owner had it before, and may have written to it.
+    pub is_used: bool,
     slot: PathBuf,
     claim: Claim,
 }
@@ -76,9 +79,9 @@ impl Snapshot {
         }
         drop(turn);
 
-        let checkout = Checkout { dir: slot.join("work"), slot, claim };
-        let _turn = Lock::dir(&checkout.slot)?;
-        if !checkout.slot.join("ready").exists() {
+        let _turn = Lock::dir(&slot)?;
+        let checkout = Checkout { dir: slot.join("work"), is_used: slot.join("ready").exists(), slot, claim };
+        if !checkout.is_used {
             checkout.fill()?;
         }
         Ok(checkout)
@@ -108,6 +111,15 @@ impl Checkout {
             refuse!("the edits are over the limit of {} MiB", LIMIT_BYTES >> 20);
         }
         Ok(patch)
+    }
+
+    /// Adds the files that the snapshot lends to a user's own commands. They go when the checkout is released.
+    pub fn borrow(&self) -> Result<()> {
+        if !self.claim.snapshot.lends() {
+            return Ok(());
+        }
+        fs::create_dir_all(self.slot.join("lent"))?;
+        self.claim.snapshot.lend_to(&self.dir)
     }
 
     /// Discards all that was written here.
@@ -152,9 +164,7 @@ impl Checkout {
         let scratch = self.scratch()?;
         let git = scratch.git().work_tree(&self.dir).config("checkout.workers", "0").holding(writing);
         git.args(["read-tree", "--reset", "-u", &snapshot.tree]).run()?;
-        let carried = if snapshot.foreign { HashSet::new() } else { snapshot.carried_paths()? };
-        // Carried links are the user's own, such as a virtual environment's to its interpreter.
-        for (_, path) in files.iter().filter(|(mode, path)| *mode == SYMLINK && !carried.contains(path)) {
+        for (_, path) in files.iter().filter(|(mode, _)| *mode == SYMLINK) {
             self.confine(&self.dir.join(OsStr::from_bytes(path)))?;
         }
 
@@ -206,9 +216,14 @@ pub fn release_checkouts(store: &Path, owner_prefix: &str) -> Result<()> {
 
 fn release(store: &Path, is_done: impl Fn(&str) -> bool) -> Result<()> {
     let (_turn, slots) = slots(store)?;
-    for (slot, _) in
-        slots.iter().filter(|(_, claim)| claim.as_ref().is_some_and(|claim| is_done(&claim.owner)))
-    {
+    for (slot, claim) in slots {
+        let Some(claim) = claim.filter(|claim| is_done(&claim.owner)) else { continue };
+        if slot.join("lent").exists() {
+            let checkout = Checkout { dir: slot.join("work"), is_used: true, slot: slot.clone(), claim };
+            // The snapshot may be gone by now, and the secrets must go all the same.
+            checkout.fill().or_else(|_| clear(&checkout.dir, &|_, _| false))?;
+            fs::remove_dir(slot.join("lent"))?;
+        }
         fs::remove_file(slot.join("claim"))?;
     }
     Ok(())

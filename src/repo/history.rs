@@ -68,6 +68,13 @@ impl Repo {
         if rev.starts_with('-') {
             refuse!("{rev:?} is not a revision, as it starts with a dash; name a branch, tag or commit");
         }
+        // Git would take the tag, which anybody who can push may have put at the change itself.
+        let tag = (rev != "HEAD").then(|| self.commit(&format!("refs/tags/{rev}"))).transpose()?.flatten();
+        for branch in tag.iter().flat_map(|_| ["heads", "remotes"]).map(|kind| format!("refs/{kind}/{rev}")) {
+            if self.commit(&branch)?.is_some_and(|commit| Some(&commit) != tag.as_ref()) {
+                refuse!("{rev} is both a tag and a branch; name one in full, such as {branch}");
+            }
+        }
         match self.commit(rev)? {
             Some(commit) => Ok(commit),
             None if self.is_shallow()? => refuse!("this shallow clone has no commit {rev:?}; {DEEPEN}"),
@@ -78,16 +85,6 @@ impl Repo {
     /// The commit that a snapshot over `range` is compared with. There is none where all files are new.
     pub fn base_of(&self, range: &Range) -> Result<Option<String>> {
         Ok(self.position(range)?.base)
-    }
-
-    /// Where the commit `head` left the default branch, if it did and that can be told.
-    pub fn fork_point(&self, head: &str) -> Result<Option<String>> {
-        let (checked_out, branch) = self.head()?;
-        let branch = branch.filter(|_| checked_out.as_deref() == Some(head));
-        Ok(match self.fork(head, branch.as_deref())? {
-            Fork::At(commit) => Some(commit),
-            Fork::Never | Fork::CutOff | Fork::NoDefault => None,
-        })
     }
 
     pub(super) fn position(&self, range: &Range) -> Result<Position> {

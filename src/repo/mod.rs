@@ -6,25 +6,34 @@
 
 mod apply;
 mod artifacts;
+mod attributes;
 mod capture;
 mod change;
 mod checkout;
 mod committed;
+mod content;
 mod default_branch;
+mod diff;
 mod fetch;
 mod fix;
 mod git;
 mod history;
+mod lend;
+mod lock_files;
 mod merge;
 mod objects;
 mod patch;
 mod paths;
+mod patterns;
+mod records;
 mod select;
+mod skip;
 mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod withhold;
 mod worktree;
 
 use std::ffi::OsStr;
@@ -43,8 +52,8 @@ pub use committed::{Commits, Stored};
 pub use fix::Fix;
 use git::Git;
 pub use history::{Range, Tip};
-pub use patch::patch_files;
 pub use select::Selection;
+pub use skip::Skip;
 pub use snapshot::{Snapshot, prune};
 pub use store::sweep_scratch;
 pub use transfer::receive;

@@ -12,6 +12,8 @@ use super::{LIMIT_BYTES, store};
 use crate::base::refuse;
 
 pub const DIRECTORY: u32 = 0o40000;
+pub const REGULAR: u32 = 0o100644;
+pub const EXECUTABLE: u32 = 0o100755;
 pub const SYMLINK: u32 = 0o120000;
 pub const SUBMODULE: u32 = 0o160000;
 
@@ -19,6 +21,13 @@ pub const SUBMODULE: u32 = 0o160000;
 pub struct Entry {
     pub mode: u32,
     pub id: String,
+}
+
+impl Entry {
+    /// As `git update-index --index-info` takes it.
+    pub fn line(&self, path: &[u8]) -> Vec<u8> {
+        [format!("{:o} {}\t", self.mode, self.id).as_bytes(), path].concat()
+    }
 }
 
 /// The entries of one tree, by name.

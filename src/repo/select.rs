@@ -1,16 +1,19 @@
-//! Which changed files belong to a review, and which of those are skipped.
+//! Which changed files belong to a review, and which of those their paths leave out.
+//!
+//! All that speaks for leaving a file out comes from the base commit, so a change cannot hide itself.
 
-use std::collections::{BTreeSet, HashMap};
-use std::fs;
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobSet};
 
-use super::store::Scratch;
-use super::{Snapshot, git};
+use super::attributes::Attributes;
+use super::objects::DIRECTORY;
+use super::patterns::Patterns;
+use super::{Skip, Snapshot};
 
-/// Each entry is a path, a directory or a glob, relative to the root. `*` also matches `/`.
+/// Each entry is a path, a directory or a glob, relative to the root. `*` also matches `/`, and `!` negates.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     /// A file has to match both `targets` and `paths`. An empty list matches all.
@@ -26,9 +29,18 @@ const LOCK_FILES: &str = "**/{Cargo.lock,package-lock.json,npm-shrinkwrap.json,y
     deno.lock,poetry.lock,uv.lock,pdm.lock,pixi.lock,Pipfile.lock,Gemfile.lock,composer.lock,go.sum,go.work.sum,\
     flake.lock,mix.lock,pubspec.lock,Podfile.lock,Package.resolved,packages.lock.json,gradle.lockfile,\
     .terraform.lock.hcl}";
-const VENDORED: &str = "**/{vendor,node_modules,third_party,bower_components,.yarn/releases}/**";
 const GENERATED: &str = "*{.min.js,.min.css,.js.map,.css.map,.pb.go,.pb.cc,.pb.h,_pb2.py,_pb2.pyi,_pb2_grpc.py,\
     .g.dart,.freezed.dart,.Designer.cs}";
+
+/// Only a package manager makes directories of these names.
+const MANAGED: [&str; 2] = ["node_modules", "bower_components"];
+/// A project may also keep its own code in these.
+const VENDOR: [&str; 2] = ["vendor", "third_party"];
+const YARN: &str = ".yarn/releases";
+/// What shows that a vendor directory below the root holds packages: files in it, beside it, and in the package.
+const IN_VENDOR: [&str; 3] = ["modules.txt", "autoload.php", "composer"];
+const BESIDE_VENDOR: [&str; 4] = ["go.mod", "composer.json", "Cargo.toml", "Gemfile"];
+const IN_PACKAGE: [&str; 5] = ["LICENSE", "LICENSE.txt", "LICENSE.md", "COPYING", ".cargo-checksum.json"];
 
 /// A pattern without a leading `./` or a trailing `/`.
 pub fn normal(pattern: &str) -> &str {
@@ -39,110 +51,119 @@ pub fn is_within(path: &[u8], dir: &str) -> bool {
     path.strip_prefix(dir.as_bytes()).is_some_and(|rest| rest.is_empty() || rest.starts_with(b"/"))
 }
 
-pub struct Patterns {
-    /// A name such as `[id].tsx` means itself before it means a glob.
-    literal: BTreeSet<String>,
-    globs: GlobSet,
-}
-
-impl Patterns {
-    pub fn new(patterns: &[impl AsRef<str>]) -> Result<Self> {
-        let literal: BTreeSet<_> =
-            patterns.iter().map(|pattern| normal(pattern.as_ref()).to_owned()).collect();
-        let mut globs = GlobSetBuilder::new();
-        for glob in literal.iter().filter_map(|pattern| Glob::new(pattern).ok()) {
-            globs.add(glob);
-        }
-        Ok(Self { literal, globs: globs.build()? })
-    }
-
-    /// Whether a pattern matches the path or a directory above it.
-    fn matches(&self, path: &str) -> bool {
-        let named = |name: &str| self.literal.contains(name) || self.globs.is_match(name);
-        self.literal.contains(".") || Path::new(path).ancestors().filter_map(Path::to_str).any(named)
-    }
-
-    /// As a filter, which lets all through when it is empty.
-    pub fn admit(&self, path: &str) -> bool {
-        self.literal.is_empty() || self.matches(path)
-    }
-}
-
-/// A [`Selection`], the built-in globs and the base's attributes, ready to judge paths.
-pub struct Rules {
+/// A [`Selection`], the built-in names and the base commit, ready to judge paths.
+pub struct Rules<'a> {
+    snapshot: &'a Snapshot,
     targets: Patterns,
     paths: Patterns,
     exclude: Patterns,
     include: Patterns,
     built_in: GlobSet,
-    attributes: HashMap<(String, String), String>,
+    /// The base commit's.
+    pub attributes: Attributes,
+    /// The directories whose lock file changes, and the packages in which a file of the base does.
+    updated: HashSet<&'a Path>,
 }
 
-impl Rules {
-    pub fn new(selection: &Selection, snapshot: &Snapshot, changed: &[&str]) -> Result<Self> {
-        Ok(Self {
+impl<'a> Rules<'a> {
+    pub fn new(selection: &Selection, snapshot: &'a Snapshot, changed: &'a [String]) -> Result<Self> {
+        let mut rules = Self {
+            snapshot,
             targets: Patterns::new(&selection.targets)?,
             paths: Patterns::new(&selection.paths)?,
             exclude: Patterns::new(&selection.exclude)?,
             include: Patterns::new(&selection.include)?,
-            built_in: GlobSet::new([Glob::new(LOCK_FILES)?, Glob::new(VENDORED)?, Glob::new(GENERATED)?])?,
-            attributes: base_attributes(snapshot, changed)?,
-        })
+            built_in: GlobSet::new([Glob::new(LOCK_FILES)?, Glob::new(GENERATED)?])?,
+            attributes: Attributes::at(snapshot, snapshot.base.as_deref(), changed)?,
+            updated: HashSet::new(),
+        };
+        for path in changed {
+            let updated = match rules.package_of(path)? {
+                Some(package) => Some(package),
+                None => Path::new(path).parent().filter(|_| rules.built_in.matches(path).contains(&0)),
+            };
+            if updated.is_some() && rules.base_has(path.as_ref())? {
+                rules.updated.extend(updated);
+            }
+        }
+        Ok(rules)
     }
 
     pub fn selects(&self, path: &str) -> bool {
         self.targets.admit(path) && self.paths.admit(path)
     }
 
-    /// Why a file is not to be reviewed, as far as its path tells.
-    pub fn skips(&self, path: &str) -> Option<&'static str> {
+    /// Why a file is not to be read, as far as paths tell. `former` is its path in the base, or else `path`.
+    pub fn skips(&self, path: &str, former: &str) -> Result<Option<Skip>> {
         if self.include.matches(path) {
-            return None;
+            return Ok(None);
         }
-        let attribute =
-            |name: &str| self.attributes.get(&(path.to_owned(), name.to_owned())).map(String::as_str);
-        let flag = |name: &str| attribute(name).map(|value| !matches!(value, "unset" | "false"));
-        let matched = self.built_in.matches(path);
-        let [lock_file, vendored, generated] = [0, 1, 2].map(|glob| matched.contains(&glob));
-        // Such a filter stores a pointer or a cipher, which is no use to a reviewer.
-        let opaque = attribute("filter").is_some_and(|name| name == "lfs" || name.starts_with("git-crypt"));
-        [
-            (self.exclude.matches(path), "excluded"),
-            (lock_file && flag("linguist-generated") != Some(false), "lock file"),
-            (flag("linguist-vendored").unwrap_or(vendored), "vendored"),
-            (flag("linguist-generated").unwrap_or(generated), "generated"),
-            (opaque || flag("diff") == Some(false), "binary"),
-        ]
-        .into_iter()
-        .find_map(|(applies, reason)| applies.then_some(reason))
+        if self.exclude.matches(path) {
+            return Ok(Some(Skip::Excluded));
+        }
+        let flag = |name| self.attributes.flag(path, name);
+        let is_named = |path: &str, glob| self.built_in.matches(path).contains(&glob);
+        let was_there = || self.base_has(former.as_ref());
+        Ok(if flag("linguist-vendored").map_or_else(|| self.is_vendored(path), Ok)? {
+            Some(Skip::Vendored)
+        } else if is_named(path, 0) && flag("linguist-generated") != Some(false) {
+            Some(Skip::LockFile)
+        } else if match flag("linguist-generated") {
+            Some(is_generated) => is_generated,
+            None => is_named(path, 1) && is_named(former, 1) && was_there()?,
+        } {
+            Some(Skip::Generated)
+        } else {
+            (flag("diff") == Some(false) && was_there()?).then_some(Skip::Binary)
+        })
     }
-}
 
-/// The attributes of `paths` by path and name. They are the base commit's, so a change cannot hide itself.
-fn base_attributes(snapshot: &Snapshot, paths: &[&str]) -> Result<HashMap<(String, String), String>> {
-    let Some(base) = &snapshot.base else { return Ok(HashMap::new()) };
-    let tree = format!("{base}^{{tree}}");
-    let dirs: BTreeSet<_> = paths.iter().flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
-    let mut files = Vec::new();
-    // Git never checks out an entry named `..`, but a crafted commit can hold one.
-    for dir in dirs.into_iter().filter(|dir| dir.iter().all(|name| name != "..")) {
-        let name = dir.join(".gitattributes");
-        let content = snapshot.with_objects(|objects| objects.file(&tree, &name.to_string_lossy()))?;
-        files.extend(content.map(|content| (dir, name, content)));
+    /// A file that the base lacks counts only as a part of an update.
+    fn is_vendored(&self, path: &str) -> Result<bool> {
+        let Some(package) = self.package_of(path)? else { return Ok(false) };
+        Ok(package.ancestors().any(|dir| self.updated.contains(dir)) || self.base_has(path.as_ref())?)
     }
-    if files.is_empty() {
-        return Ok(HashMap::new());
+
+    /// The package that `path` lies in, in a vendor directory that the base has.
+    fn package_of<'p>(&self, path: &'p str) -> Result<Option<&'p Path>> {
+        let mut steps: Vec<_> = Path::new(path).ancestors().collect();
+        steps.reverse();
+        for step in steps.windows(3) {
+            let (above, dir, package) = (step[0], step[1], step[2]);
+            let is_named = |names: &[&str]| names.iter().any(|name| dir.ends_with(name));
+            let holds_packages = if dir.ends_with(YARN) {
+                return Ok(self.base_has_dir(dir)?.then_some(dir));
+            } else if package == Path::new(path) {
+                false
+            } else if is_named(&VENDOR) {
+                (above == "" && !self.base_has(&dir.join("__init__.py"))?)
+                    || self.base_has_any(dir, &IN_VENDOR)?
+                    || self.base_has_any(above, &BESIDE_VENDOR)?
+                    || self.base_has_any(package, &IN_PACKAGE)?
+            } else {
+                is_named(&MANAGED)
+            };
+            if holds_packages && self.base_has_dir(dir)? {
+                return Ok(Some(package));
+            }
+        }
+        Ok(None)
     }
-    let scratch = Scratch::new(&snapshot.store)?;
-    fs::remove_file(scratch.dir.join("info/attributes"))?;
-    let (work, git) = scratch.work_tree()?;
-    for (dir, name, content) in files {
-        fs::create_dir_all(work.join(dir))?;
-        fs::write(work.join(name), content)?;
+
+    pub fn base_has(&self, path: &Path) -> Result<bool> {
+        Ok(self.base_mode(path)?.is_some())
     }
-    let check = ["check-attr", "-z", "--stdin", "linguist-generated", "linguist-vendored", "diff", "filter"];
-    let output = git::lossy(&git.args(check).input(git::joined(paths)).run()?);
-    let fields: Vec<_> = output.split('\0').collect();
-    let specified = fields.chunks_exact(3).filter(|row| row[2] != "unspecified");
-    Ok(specified.map(|row| ((row[0].to_owned(), row[1].to_owned()), row[2].to_owned())).collect())
+
+    fn base_has_dir(&self, path: &Path) -> Result<bool> {
+        Ok(self.base_mode(path)? == Some(DIRECTORY))
+    }
+
+    fn base_has_any(&self, dir: &Path, names: &[&str]) -> Result<bool> {
+        names.iter().try_fold(false, |found, name| Ok(found || self.base_has(&dir.join(name))?))
+    }
+
+    fn base_mode(&self, path: &Path) -> Result<Option<u32>> {
+        let entry = self.snapshot.entry_at(self.snapshot.base.as_deref(), &path.to_string_lossy())?;
+        Ok(entry.map(|entry| entry.mode))
+    }
 }

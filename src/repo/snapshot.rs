@@ -1,6 +1,6 @@
 //! A pinned work tree and its base, and what can be read and derived from them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
@@ -9,14 +9,16 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::objects::{self, DIRECTORY, Objects, SUBMODULE, SYMLINK};
-use super::select::Patterns;
+use super::objects::{self, DIRECTORY, Entry, Objects, SUBMODULE, SYMLINK};
+use super::patterns::Patterns;
 use super::store::{self, Scratch};
-use super::{capture, checkout, git};
-use crate::base::{locked, text};
+use super::{Skip, capture, checkout, git};
+use crate::base::{Refusal, locked, text};
 
 /// The most of one matching line that [`Snapshot::grep`] returns. Minified files have very long ones.
 const MATCH_BYTES: usize = 400;
+/// How much is read of a file that is over the limit, to tell its kind.
+const START_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -28,15 +30,23 @@ pub struct Snapshot {
     pub base: Option<String>,
     pub head: Option<String>,
     pub branch: Option<String>,
-    /// A tree of only the carried files.
+    /// A tree of only the ignored files that are in both trees.
     #[serde(default)]
     pub(super) carried: Option<String>,
     /// The directories that are in neither tree.
     #[serde(default)]
     pub(super) omit: Vec<String>,
-    /// It came from another machine, so not even its carried links are this user's.
-    #[serde(skip)]
-    pub(super) foreign: bool,
+    /// The files whose content in the work tree is in neither tree, each with the reason.
+    #[serde(default)]
+    pub(super) withheld: BTreeMap<String, Skip>,
+    /// The work tree, from which `lent` and `in_lfs` are copied for a user's own commands.
+    #[serde(default)]
+    pub(super) root: PathBuf,
+    #[serde(default)]
+    pub(super) lent: Vec<String>,
+    /// The uncommitted files for which the tree has a pointer of Git LFS.
+    #[serde(default)]
+    pub(super) in_lfs: Vec<String>,
     /// Started by the first read, and ended with the last clone.
     #[serde(skip)]
     pub(super) objects: Arc<Mutex<Option<Objects>>>,
@@ -56,8 +66,47 @@ impl Snapshot {
         self.with_objects(|objects| objects.file(&self.tree, path))
     }
 
-    pub fn read_base(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        self.with_objects(|objects| objects.file(&self.base_tree, path))
+    /// What reviewers are shown of a path: a file's text, a link's target or a submodule's commit.
+    pub fn text(&self, path: &str) -> Result<Option<String>> {
+        self.text_in(&self.tree, path)
+    }
+
+    pub fn base_text(&self, path: &str) -> Result<Option<String>> {
+        self.text_in(&self.base_tree, path)
+    }
+
+    fn text_in(&self, tree: &str, path: &str) -> Result<Option<String>> {
+        let entry = self.with_objects(|objects| objects.entry(tree, path))?;
+        let Some(entry) = entry.filter(|entry| entry.mode != DIRECTORY) else { return Ok(None) };
+        if entry.mode == SUBMODULE {
+            return Ok(Some(format!("Subproject commit {}\n", entry.id)));
+        }
+        let bytes = self
+            .with_objects(|objects| objects.blob(&entry.id))
+            .with_context(|| format!("cannot read {path}"))?;
+        Ok(Some(text::decode(&bytes).unwrap_or_else(|| git::lossy(&bytes))))
+    }
+
+    /// What stands at `path` in a commit or a tree, if one is given.
+    pub(super) fn entry_at(&self, commit: Option<&str>, path: &str) -> Result<Option<Entry>> {
+        let Some(commit) = commit else { return Ok(None) };
+        self.with_objects(|objects| objects.entry(&format!("{commit}^{{tree}}"), path))
+    }
+
+    /// The bytes of a file or a link, and whether they are all of it. Anything else has none.
+    pub(super) fn content(&self, entry: Option<&Entry>) -> Result<(Vec<u8>, bool)> {
+        let Some(entry) = entry.filter(|entry| !matches!(entry.mode, DIRECTORY | SUBMODULE)) else {
+            return Ok((Vec::new(), true));
+        };
+        match self.with_objects(|objects| objects.blob(&entry.id)) {
+            Err(error) if error.is::<Refusal>() => {
+                let mut blob = store::git(&self.store).args(["cat-file", "blob", &entry.id]).stream()?;
+                let mut start = Vec::new();
+                blob.out.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+                Ok((start, false))
+            }
+            read => Ok((read?, true)),
+        }
     }
 
     /// The regular files that match a path, a directory or a glob in `pathspecs`; all, if it is empty.
@@ -158,7 +207,7 @@ impl Snapshot {
         for path in conflicts {
             let entry = self.with_objects(|objects| objects.entry(&self.base_tree, &git::lossy(path)))?;
             if let Some(entry) = entry.filter(|entry| entry.mode != DIRECTORY) {
-                restored.push([format!("{:o} {}\t", entry.mode, entry.id).as_bytes(), path].concat());
+                restored.push(entry.line(path));
             }
         }
         scratch.set_entries(git::joined(restored))?;

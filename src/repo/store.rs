@@ -51,11 +51,18 @@ pub fn git(store: &Path) -> Git {
     Git::private(&git_dir(store))
 }
 
+/// Puts `content` among the store's objects, and returns its id.
+pub fn write_blob(store: &Path, content: impl Into<Vec<u8>>) -> Result<String> {
+    git(store).args(["hash-object", "-w", "--stdin"]).input(content).text()
+}
+
 /// The files of a git directory that borrows the objects in `objects`.
 fn skeleton(object_format: &str, objects: &Path) -> [(&'static str, Vec<u8>); 4] {
+    // A borrowed index brings the user's extensions along, and these drop them. A split index would also lose
+    // its entries, as its shared part is named after the hash that we skip.
     let config = format!(
-        "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {object_format}\n\
-         [index]\nskipHash = true\n"
+        "[core]\nrepositoryformatversion = 1\nsplitIndex = false\nuntrackedCache = false\nfsmonitor =\n\
+         [extensions]\nobjectformat = {object_format}\n[index]\nskipHash = true\n"
     );
     let mut attributes = VERBATIM.to_owned();
     for (driver, extensions) in DRIVERS {

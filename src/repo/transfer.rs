@@ -50,7 +50,7 @@ impl Snapshot {
         };
         let (tree, base_tree, carried) = (tree("work"), tree("base"), tree("carried"));
         let (tree, base_tree) = tree.zip(base_tree).context("the parcel holds no snapshot")?;
-        Ok(Self { store: store.to_owned(), tree, base_tree, carried, omit, foreign: true, ..Self::default() })
+        Ok(Self { store: store.to_owned(), tree, base_tree, carried, omit, ..Self::default() })
     }
 }
 

@@ -51,7 +51,11 @@ fn each_changed_path_is_reviewed_or_skipped_and_nothing_outside_is_read() {
 #[test]
 fn git_config_and_inherited_variables_change_nothing() {
     let mut sandbox = Sandbox::new();
-    sandbox.write(".git/info/attributes", "*.py diff=x filter=x\n");
+    sandbox.write("kept.txt", "1\n");
+    sandbox.git(&["add", "kept.txt"]);
+    sandbox.git(&["commit", "-m", "kept"]);
+    sandbox.write("kept.txt", "1\n");
+    sandbox.write(".git/info/attributes", "*.py diff=x\n*.txt filter=x\n");
     sandbox.review(0);
     let expected = sandbox.prompt("inspector-flow");
 

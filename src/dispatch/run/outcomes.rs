@@ -9,7 +9,6 @@ use crate::dispatch::{Setup, sticky};
 use crate::engine::{Reply, http};
 use crate::levels::Failure;
 use crate::pipeline::{CachedAnswer, Ending, Event, Finished, Mode, Report, Stage, Started, read_redacted};
-use crate::repo::Snapshot;
 
 const LONGEST_REASON_BYTES: usize = 1_000;
 
@@ -124,17 +123,5 @@ impl Run {
         });
         let mut keys = keys.peekable();
         if keys.peek().is_some() { self.dispatcher.store.forget_answers(keys) } else { Ok(()) }
-    }
-
-    /// If a reviewer edited the checkout that its siblings read, says so and has the cache forget their answers.
-    pub async fn disown_if_meddled(&self, snapshot: &Snapshot) -> Result<Option<String>> {
-        let edited = self.site.meddled_files(snapshot).await;
-        let Some(first) = edited.first() else { return Ok(None) };
-        let inspectors = self.panel.agents().filter(|agent| agent.ask.stage == Stage::Inspectors);
-        blocking(|| self.forget_answers(inspectors.map(|agent| &agent.ask.agent)))?;
-        let files = text::count(edited.len(), "file");
-        Ok(Some(format!(
-            "a reviewer edited {files} of the shared checkout, such as {first}; others may have read the edit"
-        )))
     }
 }

@@ -119,16 +119,17 @@ impl Workbench {
     /// Pins the work tree, with the ignored files that the pipeline names.
     pub fn work<'a>(&self, store: &Store, unit: &'a Unit) -> Result<Work<'a>> {
         let references = unit.references();
+        let checked = check_files(self.setup.root(), &self.pipeline, unit).into_iter().map(|(path, _)| path);
+        let checked: Vec<_> = checked.collect();
         let read = [&self.pipeline.playbook, &unit.schema, &unit.reference_brief].into_iter().flatten();
-        let named =
-            (self.pipeline.stages.iter().flat_map(Unit::products).chain(read).chain(&self.role.carry))
-                .cloned()
-                .chain(references.iter().map(|reference| Unit::split_reference(reference).0.to_owned()))
-                .chain(
-                    check_files(self.setup.root(), &self.pipeline, unit).into_iter().map(|(path, _)| path),
-                );
-        let carry: Vec<_> = named.filter(|path| disk::is_plain(path)).collect();
-        let snapshot = self.setup.capture(store, &Range::Rev("HEAD".into()), &carry)?;
+        let named = (self.pipeline.stages.iter().flat_map(Unit::products).chain(read).chain(&checked))
+            .cloned()
+            .chain(references.iter().map(|reference| Unit::split_reference(reference).0.to_owned()));
+        let named: Vec<_> = named.filter(|path| disk::is_plain(path)).collect();
+        let snapshot = self.setup.capture(store, &Range::Rev("HEAD".into()), &named)?;
+        snapshot.require_artifacts(&unit.name, &unit.artifacts)?;
+        // A check gets a private file that its command names.
+        let snapshot = snapshot.lending(&[&self.role.carry[..], &checked].concat());
         Work::of(unit, snapshot)
     }
 
@@ -174,6 +175,7 @@ impl<'a> Work<'a> {
     pub fn of(unit: &'a Unit, snapshot: Snapshot) -> Result<Self> {
         let matches = snapshot.matches(&unit.artifacts)?;
         let absent = unit.artifacts.iter().zip(&matches).filter(|(_, files)| files.is_empty());
+        let absent = absent.filter(|(pattern, _)| !pattern.starts_with('!'));
         let absent = absent.map(|(pattern, _)| pattern.clone()).collect();
         let mut seen = std::collections::HashSet::new();
         let artifacts = matches.into_iter().flatten().filter(|file| seen.insert(file.path.clone())).collect();

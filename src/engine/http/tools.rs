@@ -102,11 +102,8 @@ fn perform(workspace: &Workspace, call: &Call, limit: usize, secrets: &Secrets) 
 
     match tool.name {
         "read" => {
-            let bytes = existing()?;
-            if bytes.contains(&0) {
-                bail!("{path} is a binary file");
-            }
-            let file = secrets.redact(&text::clean(&String::from_utf8_lossy(&bytes)));
+            let Some(file) = text::decode(&existing()?) else { bail!("{path} is a binary file") };
+            let file = secrets.redact(&text::clean(&file));
             let first = number("start_line").unwrap_or(1);
             let lines = file.lines().zip(1..).take(number("end_line").unwrap_or(usize::MAX)).skip(first - 1);
             let rest = |shown| {

@@ -118,12 +118,12 @@ fn globs_and_the_bases_attributes_skip_files_unless_they_are_included() {
     assert_eq!(
         summary_of(&snapshot, &Selection { exclude: strings(&["*.md"]), ..Selection::default() }),
         [
-            "added a.min.js (generated)",
+            "added a.min.js +1 -0",
             "added api/x.go (generated)",
-            "added b.dat (binary)",
+            "added b.dat +1 -0",
             "added docs/a.md (excluded)",
             "added vendor/ours/a +1 -0",
-            "added vendor/z (vendored)",
+            "added vendor/z +1 -0",
             "added web/yarn.lock (lock file)",
             "added x/[id].ts +1 -0",
         ]
@@ -152,7 +152,7 @@ fn only_what_would_be_reviewed_counts_against_the_limit() {
 fn a_file_that_comes_from_a_path_that_no_review_reads_is_shown_whole() {
     let text = |first| numbered(first..=first + 9);
     let f = Fixture::with(&[
-        (".gitattributes", "made linguist-generated\n"),
+        (".gitattributes", "made linguist-generated\nsrc/vendor/* linguist-vendored\n"),
         ("src/kept", &text(0)),
         ("src/vendor/a", &text(10)),
         ("src/made", &text(20)),

@@ -73,7 +73,7 @@ fn an_owner_gets_its_checkout_back_untouched_and_the_next_one_gets_it_clean() {
 }
 
 #[test]
-fn carried_files_are_there_but_in_no_change_and_no_patch() {
+fn ignored_files_that_are_named_are_there_but_in_no_change_and_no_patch() {
     let f = Fixture::with(&[("a", "1\n"), (".gitignore", "deps/\n.env\n")]);
     f.write("web/deps/x", "1\n");
     f.write("web/deps/y", "1\n");
@@ -90,7 +90,7 @@ fn carried_files_are_there_but_in_no_change_and_no_patch() {
     for path in ["web/deps/x", "web/deps/new", "a"] {
         write(&checkout.dir.join(path), "3\n");
     }
-    assert_eq!(patch_files(&checkout.patch().unwrap()).unwrap(), ["a"]);
+    assert_eq!(patch::patch_files(&checkout.patch().unwrap()).unwrap(), ["a"]);
 }
 
 #[test]

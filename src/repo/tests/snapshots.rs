@@ -15,7 +15,8 @@ fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[test]
 fn nothing_of_the_users_changes_and_nothing_of_the_repository_runs() {
-    let f = Fixture::with(&[("a", "1\n"), (".gitattributes", "* filter=x diff=x merge=x\n")]);
+    let f =
+        Fixture::with(&[("a", "1\n"), ("f", "1\n"), (".gitattributes", "* diff=x merge=x\nf filter=x\n")]);
     git_in(
         &f.repo.root,
         &["submodule", "add", Fixture::with(&[("s", "1\n")]).repo.root.to_str().unwrap(), "sub"],
@@ -26,6 +27,7 @@ fn nothing_of_the_users_changes_and_nothing_of_the_repository_runs() {
     f.write("a", "staged\n");
     f.git("add a");
     f.write("a", "2\n");
+    f.write("f", "1\n");
     f.write("sub/s", "2\n");
     f.write(".git/modules/sub/info/attributes", "* filter=x\n");
     let (trap, sprung) = (f.top.path().join("trap"), f.top.path().join("sprung"));
@@ -151,7 +153,7 @@ fn reading_stays_within_the_snapshot() {
         assert_eq!(snapshot.read(path).unwrap(), None, "{path}");
     }
     assert_eq!(snapshot.read("./src/deep/c.py").unwrap().unwrap(), b"two\n");
-    assert_eq!(snapshot.read_base("src/a b.py").unwrap().unwrap(), b"one\ntwo\n");
+    assert_eq!(snapshot.base_text("src/a b.py").unwrap().unwrap(), "one\ntwo\n");
     assert_eq!(snapshot.list("src/").unwrap(), ["a b.py", "deep/"]);
     assert!(snapshot.list("out").unwrap().is_empty());
     assert_eq!(
