@@ -128,6 +128,17 @@ impl Inspection {
         let doubt = document[DOUBT].as_str().map(String::from);
         Ok(Self { issues, uncertain, unreviewed: unreviewed(document), doubt })
     }
+
+    /// Takes the entries that say nothing out of an answer, whose other findings are to stand.
+    pub fn drop_unreadable(document: &mut Value) {
+        for key in ["issues", "findings"] {
+            match document.get_mut(key) {
+                Some(Value::Array(items)) => items.retain(|item| finding(item).is_some()),
+                Some(lone) if finding(lone).is_none() => *lone = Value::Null,
+                _ => {}
+            }
+        }
+    }
 }
 
 fn severity(item: &Value) -> Option<Severity> {

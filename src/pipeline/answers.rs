@@ -31,8 +31,13 @@ pub fn read_answer(stage: Stage, text: &str) -> Result<Value, Failure> {
 
 /// A critical finding stands whatever else the reply holds, as a second try might not find it again.
 fn read_inspection(text: &str) -> Result<Value, String> {
-    let Reading { mut answer, doubt } = reply::read(text, Form { key: "issues", first_hand: true })?;
-    let issues = Inspection::read(&answer)?.issues;
+    let Reading { mut answer, mut doubt } = reply::read(text, Form { key: "issues", first_hand: true })?;
+    let inspection = Inspection::read(&answer).or_else(|fault| {
+        doubt = Some(fault);
+        Inspection::drop_unreadable(&mut answer);
+        Inspection::read(&answer)
+    });
+    let issues = inspection?.issues;
     match doubt {
         Some(doubt) if issues.iter().all(|finding| finding.severity < Severity::C) => return Err(doubt),
         Some(doubt) => answer[answer::DOUBT] = doubt.into(),

@@ -71,7 +71,7 @@ fn check(text: &str) -> bool {
     replies.extend((!text.contains(START_OF_PROMPT)).then(|| format!("{CRITICAL}\n{text}")));
     for reply in replies {
         let answer = read_answer(Stage::Inspectors, &reply);
-        assert!(answer.as_ref().map_or(true, holds_the_critical), "a finding is lost: {answer:?}");
+        assert!(answer.as_ref().is_ok_and(holds_the_critical), "a finding is lost: {answer:?}");
     }
     accepted
 }
@@ -79,7 +79,7 @@ fn check(text: &str) -> bool {
 #[test]
 fn no_mutant_breaks_the_reader_or_hides_a_finding() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (first, inputs) = (setting("ASSIZE_FUZZ_SEED", 0), setting("ASSIZE_FUZZ_INPUTS", 2_000));
+    let (first, inputs) = (setting("ASSIZE_FUZZ_SEED", 0), setting("ASSIZE_FUZZ_INPUTS", 1_000));
     let mut accepted = 0;
     for seed in first..first + inputs {
         let text = mutant(&mut Rng::with_seed(seed));

@@ -246,6 +246,7 @@ fn a_critical_stands_before_a_closing_remark() {
     for (remark, complete) in [
         ("To catch this in CI:\n```yaml\nsteps: [pytest]\n```", true),
         ("{\"status\": \"done\"}", true),
+        ("{\"issues\": [{\"severity\": \"H\"}]}", false),
         ("One more:\n```json\n{\"issues\": [{\"severity\": \"H\", \"summ", false),
     ] {
         let sandbox = Sandbox::new();

@@ -26,6 +26,8 @@ static CRITICAL: LazyLock<Regex> =
 static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i-u)\b(location|issues|findings)["'*]*\s*:"#));
 static QUOTED_KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i-u)"(issues|findings|verdict|checklist|criteria)"\s*:"#));
+static UNREAD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?im-u)^[ *-]*unreviewed[ *]*:[ *`\[]*[\w./-]*\w[./]\w[\w./-]+"));
 static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i-u)(cannot|can't|could not|couldn't|unable to) (read|access|see|open|review|finish|complete)",
@@ -90,7 +92,11 @@ pub fn read(reply: &str, form: Form) -> Result<Reading, String> {
         for piece in pieces {
             match piece {
                 Piece::Prose(text) => prose += text,
-                Piece::Document(value, source) => union.take(value, source),
+                Piece::Document(values, source) => {
+                    if !union.take(values, source) {
+                        prose += source;
+                    }
+                }
                 Piece::Broken(reason, source) => union.distrust(reason, source),
                 Piece::Interruption(reason) => drop(union.lost.get_or_insert(reason.into())),
             }
@@ -114,7 +120,10 @@ fn contradiction(prose: &str, answer: &Value) -> Option<String> {
     if is_left_out {
         return Some("a finding stands outside the answer; put every finding into one JSON object".into());
     }
-    let admitted = ADMISSION.find(prose).filter(|_| items(&answer["unreviewed"]).is_empty())?;
+    let admitted = ADMISSION
+        .find(prose)
+        .or_else(|| UNREAD.find(prose))
+        .filter(|_| items(&answer["unreviewed"]).is_empty())?;
     Some(format!("it says \"{}\", and lists nothing under `unreviewed`", admitted.as_str()))
 }
 
@@ -147,7 +156,8 @@ impl Union {
         }
     }
 
-    fn take(&mut self, documents: Vec<Value>, source: &str) {
+    /// Takes the documents of one block, and says whether any is part of the answer.
+    fn take(&mut self, documents: Vec<Value>, source: &str) -> bool {
         let key = self.form.key;
         let (mut fault, mut is_part) = (None, false);
         for document in documents.into_iter().map(with_lower_keys) {
@@ -156,7 +166,13 @@ impl Union {
                 Some(Some(reason)) => fault = Some(reason),
                 Some(None) => {
                     (self.answered, self.open, self.stranger, is_part) = (true, None, false, true);
+                    let fields = document.as_object().into_iter().flatten();
+                    let others =
+                        fields.filter(|(name, value)| value.is_array() && !LISTS.contains(&name.as_str()));
+                    let others = others.map(|(_, list)| list.clone()).collect();
                     self.add(document);
+                    // A list under a name of the model's own may hold findings too.
+                    self.harvest(Value::Array(others));
                 }
                 None if self.harvest(document) => is_part = true,
                 None => self.stranger = true,
@@ -164,6 +180,7 @@ impl Union {
         }
         self.objected |= is_part && document::may_object(source);
         fault.into_iter().for_each(|reason| self.distrust(reason, source));
+        is_part
     }
 
     /// Why a document with this under its key is no answer.

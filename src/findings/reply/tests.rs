@@ -31,6 +31,7 @@ fn an_answer_is_found_however_it_is_wrapped() {
         "The shape is {\"issues\": [{\"severity\": \"<C, H, M or L>\"}]}, so:\n{\"issues\": [1]}",
         " <think>Maybe {\"issues\": [{\"severity\": \"C\"? No.</think>{\"issues\": [1]}",
         "Maybe {\"issues\": []}\n</think>\n\n{\"issues\": [1]}",
+        "Unreviewed: N/A\n```yaml\nlabels: {severity: critical}\n```\n{\"issues\": [1]}",
         "It strips <think> tags. I cannot see any other fault.\n{\"issues\": [1]}",
     ] {
         assert_eq!(issues(message), Ok(json!([1])), "{message}");
@@ -53,6 +54,7 @@ fn a_finding_in_any_block_is_kept_once() {
         format!("```json\n[{{\"file\": \"a.py\", \"issues\": [{FOUND}]}}]\n```"),
         format!("```json\n{{\"a.py\": {{\"issues\": [{FOUND}]}}}}\n```"),
         format!("In a.py: {FOUND}"),
+        format!("{{\"issues\": [], \"blockers\": [{FOUND}]}}"),
         format!("issues:\n- {FOUND}"),
         format!("{{\"issues\": [{FOUND}]}}\n{END_OF_PROMPT}"),
     ] {
@@ -98,6 +100,8 @@ fn no_later_document_stands_in_for_a_finding_that_cannot_be_read() {
         "```json\n{\"issues\": [{\"severity\": \"H\", \"summary\": \"a \"b\" c\"}]}\n```",
         "```javascript\n{\"issues\": [{\"severity\": \"H\", \"summary\": \"s\"}]}\n```",
         "```json\n{\"issues\": [], \"unreviewed\": [\"a.py\"\n```",
+        "{\"severity\": \"C\", \"location\": \"a.py:3\", \"what\": \"s\"}",
+        "**Unreviewed:** `src/a.py`",
         "**Severity:** Critical\n**Location:** a.py:3",
     ] {
         assert!(issues(&format!("{head}\n```json\n{{\"issues\": []}}\n```\n")).is_err(), "{head}");
