@@ -71,11 +71,11 @@ fn a_batch_only_adds_lines() {
         home.set_sticky("review-self", "inspectors", Some("L5")).unwrap();
         home.draft_handover(&report).unwrap();
 
-        // The handover's date and its two next steps are replaced. A byte order mark stays in front.
+        // The handover's date is replaced. A byte order mark stays in front.
         let windows = place.text(&names[0]).contains('\r');
         let removed = |line: &str| line.split('\t').nth(1).unwrap().parse::<u32>().unwrap();
         let stats = place.git("diff --numstat");
-        assert_eq!(stats.lines().map(removed).collect::<Vec<_>>(), [windows.into(), 3, 0, 0], "{stats}");
+        assert_eq!(stats.lines().map(removed).collect::<Vec<_>>(), [windows.into(), 1, 0, 0], "{stats}");
         for name in &names {
             let text = place.text(name);
             assert!(text.split_inclusive('\n').all(|line| line.ends_with("\r\n") == windows), "{name}");
