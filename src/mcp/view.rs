@@ -16,7 +16,7 @@ fn pick(value: &Value, keys: &str) -> Value {
 pub fn standing(report: &Report) -> Value {
     let mut view = pick(
         &json!(report),
-        "run batch schedule dir status complete counts disposition message overtaken warnings",
+        "run batch schedule dir status complete gaps counts disposition message overtaken warnings",
     );
     view["verdict"] = json!(report.verdict);
     view["open"] = report.docket.open().into_iter().map(|issue| issue.id).collect();
@@ -32,7 +32,7 @@ pub fn verdict(report: &Report) -> Value {
     view["issues"] = each(
         "issues",
         "id severity classification category location summary detail impact recommendation options evidence \
-         citation source ref lapsed_decision user_decision resolution resolution_note",
+         citation source ref lowered lapsed_decision user_decision resolution resolution_note",
     );
     view["fp_eliminated"] = each("fp_eliminated", "source_id source reason ref");
     view["suppressed"] = each("suppressed", "location dismissal decision");
