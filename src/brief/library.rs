@@ -30,7 +30,7 @@ pub struct Library {
 }
 
 impl Library {
-    /// A file of records that does not parse gives a warning, and costs no review.
+    /// A decision that cannot be read gives a warning: without it a review is only stricter.
     pub fn load(
         policy: &Policy,
         name: &str,
@@ -66,10 +66,7 @@ impl Library {
 
     fn choose_references(&mut self, policy: &Policy, files: &[ChangedFile]) -> Result<()> {
         let Some(index) = policy.file(&format!("{REFERENCES}/index.yaml"))? else { return Ok(()) };
-        let index = project::parse_references(&index.name, &index.text).unwrap_or_else(|error| {
-            self.warnings.push(format!("{error:#}; the review went without it"));
-            Vec::new()
-        });
+        let index = project::parse_references(&index.name, &index.text)?;
         let changed = files.iter().flat_map(|file| {
             let lines = file.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.sign != ' ');
             std::iter::once(file.path.as_str()).chain(lines.map(|line| line.text.as_str()))

@@ -165,7 +165,7 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Let the repository's settings run programs and direct keys, as long as they stay as they are
+    /// Accept the work tree's policy, and let its settings run programs and direct keys until they change
     Trust {
         /// Take the trust back
         #[arg(long)]

@@ -22,7 +22,6 @@ mod lend;
 mod lock_files;
 mod merge;
 mod objects;
-mod patch;
 mod paths;
 mod patterns;
 mod records;

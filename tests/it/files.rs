@@ -67,8 +67,7 @@ fn files_that_do_not_parse_are_reported_and_cost_no_review() {
     let sandbox = Sandbox::new();
     let broken = "# mine\nentries: a: b\n";
     let names = ["state", "issues", "decisions", "dismissed"].map(|name| format!("session/{name}.yaml"));
-    let names =
-        [&names[..], &["project/reviews/code/verdicts.yaml".into(), "lib/references/index.yaml".into()]];
+    let names = [&names[..], &["project/reviews/code/verdicts.yaml".into()]];
     for name in names.concat() {
         sandbox.write(&format!(".sdd/{name}"), broken);
     }
@@ -80,6 +79,14 @@ fn files_that_do_not_parse_are_reported_and_cost_no_review() {
         assert_has(&report["warnings"], &format!("{name}: line 2"));
         assert_eq!(sandbox.read(&format!(".sdd/{name}")), broken);
     }
+}
+
+#[test]
+fn an_index_of_references_that_does_not_parse_is_refused_by_its_line() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".assize/lib/references/index.yaml", "# mine\nentries: a: b\n");
+    assert_has(sandbox.run(&["review"]).exits(2).stderr, "lib/references/index.yaml: line 2");
+    assert_eq!(sandbox.calls(), [""; 0]);
 }
 
 #[test]

@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::support::*;
 
 /// A held review with an escalation and two decisions. Its paths begin with `/SANDBOX`.
-const JOURNALS: [(u32, &str); 1] = [(1, include_str!("../fixtures/journal-1.sql"))];
+const JOURNALS: [(u32, &str); 2] =
+    [(1, include_str!("../fixtures/journal-1.sql")), (2, include_str!("../fixtures/journal-2.sql"))];
 
 #[test]
 fn every_schema_version_opens_whole() {

@@ -35,6 +35,7 @@ mod manual;
 mod mcp;
 mod notifications;
 mod observe;
+mod planted_secrets;
 mod policy;
 mod private_files;
 mod records;

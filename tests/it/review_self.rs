@@ -115,7 +115,6 @@ fn files_that_do_not_parse_are_reported_left_alone_and_cost_no_review() {
         "session/decisions.yaml",
         "session/state.yaml",
         "session/dismissed.yaml",
-        "lib/references/index.yaml",
         "project/reviews/self/verdicts.yaml",
     ];
     files.iter().for_each(|file| sandbox.write(&format!(".sdd/{file}"), broken));

@@ -90,7 +90,11 @@ fn ignored_files_that_are_named_are_there_but_in_no_change_and_no_patch() {
     for path in ["web/deps/x", "web/deps/new", "a"] {
         write(&checkout.dir.join(path), "3\n");
     }
-    assert_eq!(patch::patch_files(&checkout.patch().unwrap()).unwrap(), ["a"]);
+    let patch = checkout.patch().unwrap();
+    assert_eq!(
+        Vec::from_iter(patch.lines().filter(|line| line.starts_with("diff "))),
+        ["diff --git a/a b/a"]
+    );
 }
 
 #[test]

@@ -36,12 +36,9 @@ fn a_patch_does_the_same_to_a_snapshot_and_to_the_files() {
         write(&dir.join("flat/x"), "x");
         fs::set_permissions(dir.join("run"), fs::Permissions::from_mode(0o755)).unwrap();
     });
-    assert_eq!(
-        patch::patch_files(&patch).unwrap(),
-        ["a b/c d", "flat", "flat/x", "gone/x", "run", "é\t\"\\\n"]
-    );
+    let files = ["a b/c d", "flat", "flat/x", "gone/x", "run", "é\t\"\\\n"];
     let fix = Fix::new(&before, &patch).unwrap();
-    assert_eq!(fix.files(), patch::patch_files(&patch).unwrap());
+    assert_eq!(fix.files(), files);
     assert!(!f.repo.is_applied(&fix));
     assert_eq!(f.apply(&fix), Ok(()));
     assert!(f.repo.is_applied(&fix));
