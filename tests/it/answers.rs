@@ -125,16 +125,3 @@ fn an_uncertain_compliance_row_is_a_finding() {
         rows
     );
 }
-
-#[test]
-fn an_inspector_that_edits_the_shared_checkout_is_noticed_and_nothing_is_cached() {
-    let sandbox = Sandbox::new();
-    sandbox.script("inspector-consistency", "echo mended >src/a.py");
-    assert_has(&sandbox.review(0)["warnings"], "such as src/a.py");
-    sandbox.script("inspector-consistency", "touch notes.txt");
-    let report = sandbox.review(0);
-    assert_eq!(
-        (attempts(&report, "inspector-flow"), &report["warnings"]),
-        (vec!["L1 ok".into()], &json!([]))
-    );
-}

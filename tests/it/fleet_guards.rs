@@ -332,9 +332,6 @@ fn a_repository_cannot_send_its_review_to_a_fleet_without_trust() {
         ".assize/settings/engines.yaml",
         format!("{}engines: {{mine: {{remote: true}}}}\n", rig.nats.fleet(30)),
     );
-    assert_has(
-        rig.here.run(&["review"]).exits(0).stderr,
-        "ignored until you run `assize trust`: fleet, engines.mine.remote",
-    );
+    assert_has(rig.here.run(&["review"]).exits(2).stderr, "read it, then run `assize trust`");
     assert!(rig.there.calls().is_empty());
 }

@@ -137,6 +137,7 @@ fn since_last_builds_on_no_batch_that_left_out_what_is_for_review_today() {
 #[test]
 fn since_last_reads_a_file_that_moves_out_of_a_skipped_directory() {
     let sandbox = Sandbox::new();
+    sandbox.scripted_config("roles: {review: {exclude: [vendor]}}");
     sandbox.write("vendor/x.py", "never_read = 1\n");
     sandbox.review(0);
     std::fs::rename(sandbox.repo.join("vendor/x.py"), sandbox.repo.join("src/x.py")).unwrap();

@@ -47,7 +47,8 @@ fn prying_model() -> Mock {
             let reads = HIDDEN_FILES.map(|path| ("read".into(), json!({"path": path})));
             Step::Tools([&reads[..], &[("grep".into(), json!({"pattern": "."}))]].concat())
         }
-        _ => Step::text(json!({"issues": [finding("F1", "H")]})),
+        _ if request.agent() == "inspector-flow" => Step::text(json!({"issues": [finding("F1", "H")]})),
+        _ => request.plain_answer(),
     })
 }
 
@@ -90,7 +91,7 @@ fn planted(mock: &Mock) -> Sandbox {
 /// Asserts that no file below `dir` holds a secret, and no object of a git repository there.
 #[track_caller]
 fn assert_clean(sandbox: &Sandbox, dir: &Path) {
-    for file in files_below(dir) {
+    for file in files_below(dir).into_iter().filter(|file| file.is_file()) {
         let mut content = fs::read(&file).unwrap_or_default();
         if let Some(git_dir) =
             file.parent().filter(|dir| file.ends_with("HEAD") && dir.join("objects").exists())
