@@ -46,13 +46,16 @@ fn utf16(text: &str) -> Vec<u8> {
 
 #[test]
 fn a_split_index_hides_nothing() {
-    let sandbox = on_topic(&[]);
+    let sandbox = Sandbox::empty();
+    sandbox.scripted_config(SOLO);
     sandbox.git(&["config", "core.splitIndex", "true"]);
-    sandbox.git(&["update-index", "--split-index"]);
-    sandbox.write("src/b.py", BUG);
-    sandbox.write("src/c.py", "c = 1\n");
+    sandbox.write("src/a.py", BASE_PY);
+    sandbox.commit("first");
+    // With so many new files, git writes a new shared index.
+    let added: Vec<_> = (10..30).map(|number| format!("src/b{number}.py")).collect();
+    added.iter().for_each(|path| sandbox.write(path, BUG));
     let (report, prompt) = seen(&sandbox, &[], 0);
-    assert_eq!(report["coverage"]["reviewed"], json!(["src/b.py", "src/c.py"]));
+    assert_eq!(report["coverage"]["reviewed"], json!(added));
     assert_has(prompt, BUG);
 }
 
