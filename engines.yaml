@@ -35,10 +35,6 @@ deny_patterns: []
 roles:
   review:
     review_type: code
-    inspectors:
-      flow: {}
-      consistency: {}
-      compliance: {}
 
   review-self:
     review_type: self
@@ -49,6 +45,7 @@ roles:
     targets: [framework/, install.sh]
     last_commits: 10
     language: Japanese
+    minor_below: 0
     dynamic: {min: 1, max: 4}
     inspectors:
       flow: {}

@@ -11,10 +11,11 @@ FIXED = ("flow", "consistency", "compliance")
 
 
 def settings(engine: dict[str, Any], role: dict[str, Any] | None = None, **level: object) -> dict[str, Any]:
+    """Unless `role` names its inspectors, it has a briefer and the three of sync-sdd."""
     return {
         "engines": {"bench": engine},
         "levels": {"L1": {"engine": "bench", "model": "gpt-4o", **level}},
-        "roles": {"review": role or {}},
+        "roles": {"review": {"inspectors": {name: {} for name in FIXED}} | (role or {})},
     }
 
 

@@ -36,6 +36,8 @@ mod observe;
 
 mod dispatch;
 
+mod eval;
+
 mod daemon;
 
 mod mcp;

@@ -4,7 +4,7 @@ use super::shown;
 use crate::repo::ChangedFile;
 
 pub const LEGEND: &str = "Each line of the diff is its number, a sign (+ added, - removed) and its text. Removed lines \
-                          have their old numbers. @@ starts a hunk and names the enclosing function.";
+                          have their old numbers. @@ starts a hunk. The lines without a plus are the code as it was.";
 
 /// What stands in for the number and sign on the rest of a line that was too long for one prompt.
 const CONTINUED: &str = "(the line goes on) ";

@@ -11,9 +11,12 @@ use crate::pipeline::Role;
 impl Library {
     /// Equal where the same inspectors get the same prompts, guidelines and references.
     pub fn digest(&self, role: &Role) -> String {
-        let inspectors: BTreeSet<_> =
-            role.inspectors.iter().map(|(name, own)| (name, own.web, self.fixed.get(name))).collect();
-        let panel = json!([inspectors, role.dynamic]).to_string();
+        let inspectors: BTreeSet<_> = role
+            .inspectors
+            .iter()
+            .map(|(name, own)| (name, own.web, &own.paths, self.fixed.get(name)))
+            .collect();
+        let panel = json!([inspectors, role.dynamic(), role.depth, self.score]).to_string();
         let Self { shared, briefer, inspector, dynamic, auditor, .. } = self;
         fingerprint([&panel, shared, briefer, inspector, dynamic, auditor, &self.documents(usize::MAX).0])
     }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use super::code_rules::code_rules;
 use super::{Policy, shown};
 use crate::base::{refuse, text};
 use crate::findings::Memory;
@@ -18,6 +19,8 @@ pub struct Library {
     pub inspector: String,
     pub dynamic: String,
     pub auditor: String,
+    /// How findings are scored. Empty where the role has no minor issues.
+    pub score: String,
     /// What each fixed inspector looks for.
     pub fixed: IndexMap<String, String>,
     /// By path, the root's first.
@@ -46,6 +49,10 @@ impl Library {
             dynamic: policy
                 .prompt("inspector-dynamic", include_str!("../../prompts/inspector-dynamic.md"))?,
             auditor: policy.prompt("auditor", include_str!("../../prompts/auditor.md"))?,
+            score: match role.minor_below {
+                0 => String::new(),
+                _ => policy.prompt("score", include_str!("../../prompts/score.md"))?,
+            },
             fixed: IndexMap::new(),
             guidelines: policy.guidelines(role, snapshot, files.iter().map(|file| file.path.as_str()))?,
             references: Vec::new(),
@@ -53,6 +60,12 @@ impl Library {
             memory: Memory { review_type: role.review_type.clone().unwrap_or_default(), ..Memory::default() },
             warnings: Vec::new(),
         };
+        // A guide that the settings name is meant for the reviewers, and reaches them whole.
+        if role.guidelines == Role::default().guidelines {
+            let guides = library.guidelines.iter_mut().filter(|(path, _)| path.ends_with("CONTRIBUTING.md"));
+            guides.for_each(|(_, guide)| *guide = code_rules(guide));
+            library.guidelines.retain(|(_, text)| !text.is_empty());
+        }
         for (inspector, own) in &role.inspectors {
             let prompt = own.prompt.clone().map_or_else(|| fixed_prompt(policy, name, inspector), Ok)?;
             library.fixed.insert(inspector.clone(), prompt);
@@ -120,6 +133,13 @@ fn fixed_prompt(policy: &Policy, role: &str, inspector: &str) -> Result<String> 
         return Ok(own);
     }
     let built_in = match inspector {
+        "general" => include_str!("../../prompts/inspector-general.md"),
+        "lines" => include_str!("../../prompts/inspector-lines.md"),
+        "system" => include_str!("../../prompts/inspector-system.md"),
+        "logic" => include_str!("../../prompts/inspector-logic.md"),
+        "details" => include_str!("../../prompts/inspector-details.md"),
+        "failures" => include_str!("../../prompts/inspector-failures.md"),
+        "boundaries" => include_str!("../../prompts/inspector-boundaries.md"),
         "flow" => include_str!("../../prompts/inspector-flow.md"),
         "consistency" => include_str!("../../prompts/inspector-consistency.md"),
         "compliance" => include_str!("../../prompts/inspector-compliance.md"),

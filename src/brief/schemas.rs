@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::findings::Reported;
+use crate::findings::{HIGHEST_SCORE, Reported};
 use crate::pipeline::Bounds;
 
 /// An object whose properties are all required, as strict structured output demands.
@@ -45,21 +45,38 @@ pub fn briefer(bounds: Bounds) -> Arc<Value> {
     Arc::new(object(json!({"focus": list(text()), "dynamic": dynamic})))
 }
 
-pub fn inspector() -> Arc<Value> {
-    let finding = object(json!({
-        "id": text(), "severity": choice(&["C", "H", "M", "L"]), "category": text(), "location": text(),
-        "evidence": text(), "summary": sentence(), "detail": text(), "impact": text(), "recommendation": text(),
-    }));
-    review(json!({"issues": list(finding)}))
+fn score() -> Value {
+    json!({"type": "integer", "minimum": 0, "maximum": HIGHEST_SCORE})
 }
 
-pub fn auditor(findings: &[Reported]) -> Arc<Value> {
+/// An inspector gives a class only where no auditor does.
+pub fn inspector(is_scored: bool, has_class: bool) -> Arc<Value> {
+    let mut finding = json!({
+        "location": text(), "evidence": text(), "summary": sentence(), "detail": text(), "recommendation": text(),
+        "severity": choice(&["C", "H", "M", "L"]), "category": text(),
+    });
+    if is_scored {
+        (finding["score"], finding["locations"]) = (score(), list(text()));
+    } else {
+        finding["impact"] = text();
+    }
+    if has_class {
+        finding["classification"] = choice(&["A", "B"]);
+    }
+    review(json!({"issues": list(object(finding))}))
+}
+
+pub fn auditor(findings: &[Reported], is_scored: bool) -> Arc<Value> {
     let name = choice(&findings.iter().map(Reported::name).collect::<Vec<_>>());
-    let issue = object(json!({
+    let mut issue = json!({
         "from": {"type": "array", "items": name, "minItems": 1, "maxItems": findings.len()},
         "severity": choice(&["C", "H", "M", "L"]), "reason": text(), "classification": choice(&["A", "B"]),
         "options": list(text()), "ref": {"type": ["string", "null"]},
-    }));
+    });
+    if is_scored {
+        issue["score"] = score();
+    }
+    let issue = object(issue);
     let eliminated = object(json!({"from": name, "reason": sentence()}));
     let resolved =
         object(json!({"item": text(), "location": text(), "evidence": text(), "resolution": text()}));

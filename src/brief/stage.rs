@@ -134,15 +134,7 @@ impl StageBrief<'_> {
         let documents: Vec<_> = documents.iter().map(String::as_str).collect();
         let prompt =
             Prompt { shared: self.frame.opening(rules, &documents).into(), own: self.frame.closing(own) };
-        Task {
-            agent: agent.into(),
-            stage,
-            prompt,
-            web: false,
-            schema,
-            answer_file: None,
-            unshown: self.unshown.clone(),
-        }
+        Task { unshown: self.unshown.clone(), ..Task::new(agent, stage, prompt, schema) }
     }
 
     /// The playbook and the reference brief.

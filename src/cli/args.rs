@@ -9,7 +9,7 @@ use super::review::ReviewArgs;
 use crate::dispatch::RunOptions;
 use crate::launch::Placement;
 use crate::pipeline::LONGEST_TIMEOUT_SECS;
-use crate::report::Format;
+use crate::report::{Format, Minor};
 
 /// Has a panel of LLM agents review a git repository
 #[derive(Parser)]
@@ -36,10 +36,14 @@ pub enum Command {
     ReviewSelf(ReviewArgs),
     /// Continue this repository's interrupted run, with the options it had
     Resume(Output),
+    /// Measure reviews against changes with known defects
+    Eval(super::eval::EvalArgs),
     /// Show a batch's verdict
     Show {
         #[command(flatten)]
         which: Which,
+        #[command(flatten)]
+        minor: MinorArg,
         #[command(flatten)]
         output: Output,
     },
@@ -47,6 +51,8 @@ pub enum Command {
     Report {
         #[command(flatten)]
         which: Which,
+        #[command(flatten)]
+        minor: MinorArg,
         /// What to print
         #[arg(long, default_value = "markdown", ignore_case = true)]
         format: Format,
@@ -205,6 +211,19 @@ pub struct Output {
 }
 
 #[derive(Args)]
+pub struct MinorArg {
+    /// Show the minor issues whole
+    #[arg(long)]
+    minor: bool,
+}
+
+impl MinorArg {
+    pub fn shown(&self) -> Minor {
+        if self.minor { Minor::Whole } else { Minor::Folded }
+    }
+}
+
+#[derive(Args)]
 pub struct Which {
     /// A batch, such as 3 or B3, or a run's id [default: the held batch, else the latest]
     pub batch: Option<String>,
@@ -259,9 +278,9 @@ impl RunArgs {
             fresh: self.fresh,
             placement: self.mode,
             timeout_secs: self.timeout,
-            picks: Default::default(),
             max_tokens: self.max_tokens,
             max_cost: self.max_cost,
+            ..RunOptions::default()
         }
     }
 }

@@ -11,21 +11,25 @@ use crate::base::text;
 use crate::dispatch::{Batch, Call, Dispatcher};
 use crate::findings::{Choice, Issue};
 use crate::pipeline::Report;
-use crate::report::{progress, terminal};
+use crate::report::{Minor, progress, terminal};
 
 /// Takes a held batch through decisions, fixes and the archive. Returns nothing if the user broke off.
-pub async fn attend(dispatcher: &Arc<Dispatcher>, run: &str, call: &Call) -> Result<Option<Report>> {
+pub async fn attend(
+    dispatcher: &Arc<Dispatcher>,
+    run: &str,
+    minor: Minor,
+    call: &Call,
+) -> Result<Option<Report>> {
     let mut batch = dispatcher.batch(run)?;
     if batch.report().docket.issues.is_empty() {
         batch.finish().await?;
-        print(&terminal::verdict(batch.report()))?;
+        print(&terminal::verdict(batch.report(), minor))?;
         return Ok(Some(batch.report().clone()));
     }
-    print(&terminal::verdict(&Report {
-        dir: None,
-        status: crate::pipeline::Status::Completed,
-        ..batch.report().clone()
-    }))?;
+    print(&terminal::verdict(
+        &Report { dir: None, status: crate::pipeline::Status::Completed, ..batch.report().clone() },
+        minor,
+    ))?;
     if ask(&mut batch, call).await?
         && let Some(which) = ask_to_fix(batch.report(), call).await?
     {

@@ -9,7 +9,7 @@ use crate::base::{now, text};
 use crate::dispatch::{Call, Dispatcher, Prepared, Request};
 use crate::engine::Budget;
 use crate::levels::{Level, Usage};
-use crate::pipeline::review::{Review, STAGES};
+use crate::pipeline::review::{Plan, Review, STAGES};
 use crate::pipeline::{Coverage, Panel, Stage};
 
 /// What an answer is taken to hold. Real ones in sync-sdd's batches have 3 to 16 KB.
@@ -71,13 +71,13 @@ pub async fn dry_run(dispatcher: &Dispatcher, request: &Request, json: bool) -> 
             cached,
         });
     }
-    let one_inspector =
-        agents.iter().filter(|agent| agent.stage == Stage::Inspectors).step_by(brief.plan.fixed.len());
-    let sizes: Vec<_> = one_inspector.map(|agent| agent.prompt_tokens).collect();
+    let sizes: Vec<_> = brief.shared.iter().map(|shared| text::tokens(shared)).collect();
     let (inspectors, auditor) = (level_of(Stage::Inspectors), level_of(Stage::Auditor));
-    let dynamic = (0..role.dynamic.max).flat_map(|_| &sizes).map(|&size| estimate(inspectors.as_ref(), size));
+    let dynamic =
+        (0..brief.plan.dynamic.max).flat_map(|_| &sizes).map(|&size| estimate(inspectors.as_ref(), size));
     let audit = sizes
         .first()
+        .filter(|_| !brief.plan.is_quick)
         .map(|size| estimate(auditor.as_ref(), size + ANSWER_TOKENS * brief.plan.fixed.len() as u64));
 
     let mut warnings = report.warnings.clone();
@@ -94,11 +94,11 @@ pub async fn dry_run(dispatcher: &Dispatcher, request: &Request, json: bool) -> 
         agents,
         warnings,
     };
-    print_either(json, &forecast, |forecast| describe(forecast, &role.no_changes_message, role.dynamic.max))?;
+    print_either(json, &forecast, |forecast| describe(forecast, &role.no_changes_message, &brief.plan))?;
     Ok(Exit::Fine)
 }
 
-fn describe(forecast: &Forecast, no_changes: &str, most_dynamic: usize) -> String {
+fn describe(forecast: &Forecast, no_changes: &str, plan: &Plan) -> String {
     let Coverage { reviewed, skipped } = &forecast.coverage;
     let reviewed = reviewed.iter().map(|path| vec!["review".into(), path.clone()]);
     let files =
@@ -119,17 +119,17 @@ fn describe(forecast: &Forecast, no_changes: &str, most_dynamic: usize) -> Strin
             if agent.cached { "cached".into() } else { format!("about {} tokens", agent.prompt_tokens) };
         vec![agent.name.clone(), place, size]
     }));
-    let dynamic = match most_dynamic {
-        0 => String::new(),
-        most => format!(" up to {} and", text::count(most, "dynamic inspector")),
-    };
+    let dynamic = (plan.dynamic.max > 0)
+        .then(|| format!("then up to {}\n", text::count(plan.dynamic.max, "dynamic inspector")));
+    let later = dynamic.unwrap_or_default()
+        + if plan.is_quick { "" } else { "then, if there are findings, the auditor\n" };
     let (least, most) = (&forecast.estimate, &forecast.estimate_with_all_agents);
     let cost = match least.cost_usd.zip(most.cost_usd) {
         Some((least, most)) => format!("${least:.2} to ${most:.2}"),
         None => "cost unknown (give the levels a `price`)".into(),
     };
     format!(
-        "{files}\n{agents}then{dynamic}, if there are findings, the auditor\n\n\
+        "{files}\n{agents}{later}\n\
          Estimate: {} to {} tokens, {cost}. Files that agents read add to it.{warnings}",
         least.tokens(),
         most.tokens()

@@ -12,7 +12,7 @@ use super::{App, Exit};
 use crate::base::{refuse, text};
 use crate::dispatch::{Dispatcher, Log, RunOptions, Setup};
 use crate::pipeline::Report;
-use crate::report::{self, Format, terminal};
+use crate::report::{self, Format, Minor, terminal};
 use crate::store::{RunFilter, RunRecord};
 
 fn find(app: &App, which: &Which) -> Result<Report> {
@@ -36,14 +36,14 @@ fn exit(report: &Report) -> Exit {
     if report.overtaken.is_some() { Exit::Incomplete } else { Exit::Fine }
 }
 
-pub fn show(app: &App, which: &Which, json: bool) -> Result<Exit> {
+pub fn show(app: &App, which: &Which, minor: Minor, json: bool) -> Result<Exit> {
     let report = find(app, which)?;
-    print_either(json, &report, terminal::verdict).map(|()| exit(&report))
+    print_either(json, &report, |report| terminal::verdict(report, minor)).map(|()| exit(&report))
 }
 
-pub fn report(app: &App, which: &Which, format: Format) -> Result<Exit> {
+pub fn report(app: &App, which: &Which, minor: Minor, format: Format) -> Result<Exit> {
     let report = find(app, which)?;
-    print(&report::render(format, &report)?).map(|()| exit(&report))
+    print(&report::render(format, &report, minor)?).map(|()| exit(&report))
 }
 
 #[derive(Serialize)]

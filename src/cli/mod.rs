@@ -6,6 +6,7 @@ mod daemon;
 mod dialogue;
 mod doctor;
 mod dry_run;
+mod eval;
 mod gate;
 mod lead;
 mod look;
@@ -157,8 +158,9 @@ async fn perform(app: &App, command: Command) -> Result<Exit> {
         Command::Review { role, args } => review::review(app, role, args).await,
         Command::ReviewSelf(args) => review::review(app, "review-self".into(), args).await,
         Command::Resume(output) => review::resume(app, output.json).await,
-        Command::Show { which, output } => look::show(app, &which, output.json),
-        Command::Report { which, format } => look::report(app, &which, format),
+        Command::Eval(args) => eval::eval(app, args).await,
+        Command::Show { which, minor, output } => look::show(app, &which, minor.shown(), output.json),
+        Command::Report { which, minor, format } => look::report(app, &which, minor.shown(), format),
         Command::History { role, limit, output } => look::history(app, &role, limit, output.json),
         Command::Logs { agent, batch, output } => look::logs(app, agent.as_deref(), batch, output.json),
         Command::Status { all, output } => status::status(app, all, output.json).await,

@@ -7,17 +7,18 @@ use anyhow::Result;
 use clap::{Args, CommandFactory, ValueEnum};
 use serde::Deserialize;
 
-use super::args::{Cli, Output, RunArgs, lower_case};
+use super::args::{Cli, MinorArg, Output, RunArgs, lower_case};
 use super::dialogue::{attend, is_terminal};
 use super::output::print_either;
 use super::{App, Exit, dry_run};
-use crate::base::refuse;
+use crate::base::{disk, refuse, text};
+use crate::brief::MOST_CONTEXT_BYTES;
 use crate::dispatch::{CRITIQUE, Call, Dispatcher, Request, RunOptions, StageRequest};
 use crate::findings::Verdict;
 use crate::levels::Pick;
-use crate::pipeline::{Report, Stage, Status};
+use crate::pipeline::{Depth, Report, Stage, Status};
 use crate::repo::Repo;
-use crate::report::{progress, terminal};
+use crate::report::{Minor, progress, terminal};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum FailOn {
@@ -30,9 +31,12 @@ pub struct ReviewArgs {
     /// Review only these files, directories or globs
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Compare the work tree with REV [default: the merge base with the default branch, else HEAD]
+    /// Compare with the merge base of REV and HEAD [default: the default branch]
     #[arg(long, value_name = "REV")]
     base: Option<String>,
+    /// What the change is for, beside its commit messages; @FILE reads a file. It can be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    context: Vec<String>,
     /// Review only what changed since the last complete batch, and carry its open findings forward
     #[arg(long)]
     since_last: bool,
@@ -51,14 +55,25 @@ pub struct ReviewArgs {
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
+    minor: MinorArg,
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    picks: PickArgs,
+    panel: PanelArgs,
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Where a stage starts")]
-pub struct PickArgs {
+#[command(next_help_heading = "Who reviews")]
+pub struct PanelArgs {
+    /// How many agents review, in place of the role's own panel
+    #[arg(long, ignore_case = true)]
+    depth: Option<Depth>,
+    /// The engine of every stage
+    #[arg(long, value_name = "ENGINE")]
+    engine: Option<String>,
+    /// The model of every stage
+    #[arg(long, value_name = "MODEL")]
+    model: Option<String>,
     /// The briefer's engine
     #[arg(long, value_name = "ENGINE")]
     briefer_engine: Option<String>,
@@ -88,15 +103,16 @@ pub struct PickArgs {
     auditor_effort: Option<String>,
 }
 
-impl PickArgs {
-    pub fn picks(self) -> std::collections::BTreeMap<Stage, Pick> {
+impl PanelArgs {
+    pub fn options(self, rest: RunOptions) -> RunOptions {
         let pick = |engine, model, effort| Pick { engine, model, effort };
         let picks = [
             (Stage::Briefer, pick(self.briefer_engine, self.briefer_model, self.briefer_effort)),
             (Stage::Inspectors, pick(self.inspectors_engine, self.inspectors_model, self.inspectors_effort)),
             (Stage::Auditor, pick(self.auditor_engine, self.auditor_model, self.auditor_effort)),
         ];
-        picks.into_iter().filter(|(_, pick)| !pick.is_empty()).collect()
+        let picks = picks.into_iter().filter(|(_, pick)| !pick.is_empty()).collect();
+        RunOptions { picks, every_stage: pick(self.engine, self.model, None), depth: self.depth, ..rest }
     }
 }
 
@@ -148,7 +164,8 @@ async fn start(
         hold: args.hold,
         since_last: args.since_last,
         fail_on: matches!(args.fail_on, FailOn::Conditional).then_some(Verdict::Conditional),
-        options: RunOptions { picks: args.picks.picks(), ..args.run.options(app) },
+        context: args.context.into_iter().map(|typed| context(app, typed)).collect::<Result<_>>()?,
+        options: args.panel.options(args.run.options(app)),
         ..Request::default()
     };
     let json = args.output.json;
@@ -160,7 +177,7 @@ async fn start(
     }
     let call = call(app, &request, json)?;
     let report = progress::during(dispatcher.subscribe(), dispatcher.review(&request, &call)).await?;
-    conclude(dispatcher, report, &request, &call, json).await
+    conclude(dispatcher, report, &request, &call, args.minor.shown(), json).await
 }
 
 pub async fn resume(app: &App, json: bool) -> Result<Exit> {
@@ -178,7 +195,7 @@ pub async fn resume(app: &App, json: bool) -> Result<Exit> {
     let request = Request::deserialize(&record.request)?;
     let call = call(app, &request, json)?;
     let report = progress::during(dispatcher.subscribe(), dispatcher.resume(record, &call)).await?;
-    conclude(&dispatcher, report, &request, &call, json).await
+    conclude(&dispatcher, report, &request, &call, Minor::Folded, json).await
 }
 
 fn call(app: &App, request: &Request, json: bool) -> Result<Call> {
@@ -190,17 +207,32 @@ async fn conclude(
     mut report: Report,
     request: &Request,
     call: &Call,
+    minor: Minor,
     json: bool,
 ) -> Result<Exit> {
     if call.attended && report.status == Status::AwaitingDecisions {
-        match attend(dispatcher, &report.run, call).await? {
+        match attend(dispatcher, &report.run, minor, call).await? {
             Some(finished) => report = finished,
             None => return Ok(Exit::Interrupted),
         }
     } else {
-        print_either(json, &report, terminal::verdict)?;
+        print_either(json, &report, |report| terminal::verdict(report, minor))?;
     }
     Ok(Exit::of(&report, request.fail_on))
+}
+
+/// The text of one `--context`.
+fn context(app: &App, typed: String) -> Result<String> {
+    let Some(name) = typed.strip_prefix('@') else { return Ok(typed) };
+    let path = app.dir.join(name);
+    match disk::read_text(&path, MOST_CONTEXT_BYTES as u64) {
+        Ok(Some(read)) => Ok(text::clean(&read)),
+        Ok(None) => refuse!(
+            "--context: {} does not exist; put a space before a text that starts with @",
+            path.display()
+        ),
+        Err(error) => refuse!("--context: {error:#}"),
+    }
 }
 
 /// A path as the repository names it. It need not exist: it may be a glob or a deleted file.

@@ -9,6 +9,7 @@ use super::Exit;
 use super::output::print;
 use crate::config::{Config, Pipeline};
 use crate::dispatch::{Critique, GateReview};
+use crate::eval::{Outcome, Set};
 use crate::pipeline::Report;
 use crate::pipeline::gate::{Handover, Ledger};
 
@@ -28,6 +29,10 @@ pub enum SchemaName {
     Gate,
     /// What `review --json` prints
     Review,
+    /// The file that `eval` takes
+    Set,
+    /// What `eval --json` prints
+    Eval,
 }
 
 pub fn schema(name: SchemaName) -> Result<Exit> {
@@ -43,6 +48,8 @@ pub fn schema(name: SchemaName) -> Result<Exit> {
         SchemaName::Critique => of::<Critique>(written),
         SchemaName::Gate => of::<GateReview>(written),
         SchemaName::Review => of::<Report>(written),
+        SchemaName::Set => of::<Set>(read),
+        SchemaName::Eval => of::<Outcome>(written),
     };
     print(&serde_json::to_string_pretty(&schema)?).map(|()| Exit::Fine)
 }

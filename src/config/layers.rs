@@ -347,8 +347,8 @@ mod tests {
         );
         assert_eq!(config.levels.keys().collect::<Vec<_>>(), ["L1"]);
         assert_eq!(
-            (config.roles["review"].inspectors.len(), &config.roles["review"].targets),
-            (3, &vec!["src".into()])
+            (config.roles["review"].review_type.as_deref(), &config.roles["review"].targets),
+            (Some("code"), &vec!["src".into()])
         );
         assert!(warnings.is_empty() && load("# only a comment\n", true).is_ok());
     }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::Document;
 use crate::base::text;
 
-const STAGES: [&str; 6] = ["briefer", "inspectors", "auditor", "fixer", "critic", "gate"];
+const STAGES: [&str; 7] = ["briefer", "inspectors", "auditor", "fixer", "critic", "gate", "judge"];
 
 /// Gives them one letter case, so that layers and references agree. Two that then are one are refused.
 pub(super) fn normalize_names(document: &mut Document) -> Result<()> {

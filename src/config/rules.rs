@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::names::expected;
 use super::{LevelConfig, Settings};
 use crate::base::refuse;
+use crate::findings::HIGHEST_SCORE;
 use crate::levels::{Chain, DEFAULT_CONTEXT_TOKENS, Level, Pick, Start};
-use crate::pipeline::{LONGEST_TIMEOUT_SECS, Role, Rules, Stage};
+use crate::pipeline::{Depth, LONGEST_TIMEOUT_SECS, Role, Rules, Stage};
 
 /// The role that stands in for sync-sdd's skill, and keeps that skill's rules.
 pub const REVIEW_SELF: &str = "review-self";
@@ -27,6 +28,7 @@ fn stand_ins(stage: Stage) -> &'static [Stage] {
     match stage {
         Stage::Briefer | Stage::Auditor => &[Stage::Inspectors],
         Stage::Fixer => &[Stage::Auditor, Stage::Critic, Stage::Inspectors],
+        Stage::Judge => &[Stage::Auditor, Stage::Inspectors],
         _ => &[],
     }
 }
@@ -43,7 +45,7 @@ impl Settings {
                 .is_some_and(|own| own.start_level.is_some() || own.engine.is_some())
         };
         let flagged = |stage: &Stage| flags.get(stage).filter(|pick| pick.engine.is_some());
-        for stage in [Stage::Briefer, Stage::Auditor, Stage::Fixer] {
+        for stage in [Stage::Briefer, Stage::Auditor, Stage::Fixer, Stage::Judge] {
             let mut in_turn = std::iter::once(&stage).chain(stand_ins(stage));
             let deciding = in_turn.find(|stage| flagged(stage).is_some() || is_set(stage));
             if let Some(lead) = deciding.filter(|deciding| **deciding != stage).and_then(flagged) {
@@ -56,15 +58,23 @@ impl Settings {
         picks
     }
 
-    /// A role, checked, with its `review_type` and `scope` filled in.
+    /// A role, checked, with its inspectors, `review_type` and `scope` filled in.
     pub fn role(&self, name: &str) -> Result<Role> {
+        self.role_at(name, None)
+    }
+
+    /// [`Settings::role`] at the depth that a caller asks for.
+    pub fn role_at(&self, name: &str, depth: Option<Depth>) -> Result<Role> {
         let Some(mut role) = self.config.roles.get(name).cloned() else {
             refuse!("there is no role {name}: {}", expected(name, self.config.roles.keys()));
         };
         let wrong =
             |key: &[&str], problem: &str| Err(self.refusal(&[&["roles", name], key].concat(), problem));
         let a_name = "expected a name of letters, digits, - and _";
-        role.inspectors.retain(|_, inspector| inspector.enabled);
+        if name == REVIEW_SELF && depth.or(role.depth).is_some() {
+            refuse!("review-self has the panel of sync-sdd's skill, and takes no depth; leave it out");
+        }
+        role.staff(depth);
         let review_type = role.review_type.get_or_insert(name.to_owned());
         if !is_name(name) || !is_name(review_type) {
             return wrong(if is_name(name) { &["review_type"] } else { &[] }, a_name);
@@ -81,7 +91,10 @@ impl Settings {
         if !(1..=LONGEST_TIMEOUT_SECS).contains(&role.timeout) {
             return wrong(&["timeout"], &format!("expected 1 to {LONGEST_TIMEOUT_SECS} seconds"));
         }
-        if role.dynamic.max > MOST_DYNAMIC_INSPECTORS {
+        if role.minor_below > HIGHEST_SCORE {
+            return wrong(&["minor_below"], &format!("expected a score from 0 to {HIGHEST_SCORE}"));
+        }
+        if role.dynamic().max > MOST_DYNAMIC_INSPECTORS {
             return wrong(&["dynamic", "max"], &format!("expected at most {MOST_DYNAMIC_INSPECTORS}"));
         }
         Ok(role)
@@ -134,9 +147,7 @@ impl Settings {
         picks: &BTreeMap<Stage, Pick>,
     ) -> Result<Rules> {
         for (stage, engine) in picks.iter().filter_map(|(stage, pick)| Some((stage, pick.engine.as_ref()?))) {
-            if let Some(problem) = self.unknown_engine(&engine.to_lowercase()) {
-                refuse!("--{stage}-engine: {problem}");
-            }
+            self.require_engine(&format!("--{stage}-engine"), engine)?;
         }
         let (mut chain, picks) = (self.chain()?, self.picks(name, picks));
         let mut starts = BTreeMap::new();
@@ -168,7 +179,20 @@ impl Settings {
                 Start { asked: level.clone(), level, otherwise: fixed.engine.map(|_| configured) },
             );
         }
-        Ok(Rules { chain, starts, timeout_secs: role.timeout })
+        Ok(Rules {
+            chain,
+            starts,
+            timeout_secs: role.timeout,
+            mends_slips: name != REVIEW_SELF && stages.contains(&Stage::Inspectors),
+        })
+    }
+
+    /// Refuses a flag that names no engine.
+    pub fn require_engine(&self, flag: &str, engine: &str) -> Result<()> {
+        match self.unknown_engine(&engine.to_lowercase()) {
+            Some(problem) => refuse!("{flag}: {problem}"),
+            None => Ok(()),
+        }
     }
 
     fn unknown_engine(&self, name: &str) -> Option<String> {

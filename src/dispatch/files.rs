@@ -121,6 +121,9 @@ pub fn findings(seats: &[Seat], panel: &Panel) -> Vec<(String, Value)> {
         let Some(answer) = panel.answer(&seat.agent) else { continue };
         let mut file =
             json!({"scope": seat.agent, "issues": Inspection::read(answer).unwrap_or_default().issues});
+        for finding in file["issues"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            finding.retain(|_, value| !value.is_null() && *value != json!([]));
+        }
         for (key, value) in answer.as_object().into_iter().flatten() {
             if file.get(key).is_none() {
                 file[key] = value.clone();

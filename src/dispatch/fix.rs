@@ -98,7 +98,7 @@ impl Batch {
         setup.trust_notice().into_iter().for_each(|notice| dispatcher.notice(&id, notice));
         let role = setup.settings.role(&name)?;
         let mut rules = setup.rules(&name, &role, &[Stage::Auditor, Stage::Fixer])?;
-        if !role.stages.contains_key("fixer") && !options.picks.contains_key(&Stage::Fixer) {
+        if !role.stages.contains_key("fixer") && !options.flags(&role).contains_key(&Stage::Fixer) {
             setup.start_on_sticky_levels(&dispatcher.store, &name, &mut rules);
             rules.starts.insert(Stage::Fixer, rules.starts[&Stage::Auditor].clone());
         }

@@ -76,6 +76,16 @@ impl Dispatcher {
             collected.logs += 1;
         }
         blocking(|| {
+            let evals = self.store.eval_dir();
+            let is_stale = |case: &PathBuf| !in_use.iter().any(|root| root.starts_with(case));
+            for case in disk::entries(&evals.join("cases")).map(|entry| entry.path()).filter(is_stale) {
+                if let Some(_ours) = disk::Lock::try_dir(&case)? {
+                    disk::remove_dir(&case)?;
+                }
+            }
+            if disk::names(&evals.join("cases")).is_empty() {
+                disk::remove_dir(&evals.join("mirrors"))?;
+            }
             for (root, snapshots) in kept {
                 let dir = self.store.repo_dir(&root);
                 // Snapshots borrow a repository's objects, so while it is away they stay or go as a whole.

@@ -132,9 +132,10 @@ impl Dispatcher {
         self.store.runs(&filter, u32::MAX)
     }
 
-    fn announce(&self, id: &str, Prepared { setup, engines, rules, .. }: &Prepared) {
+    fn announce(&self, id: &str, Prepared { setup, engines, rules, role, .. }: &Prepared) {
         setup.trust_notice().into_iter().for_each(|notice| self.notice(id, notice));
-        for (stage, start) in rules.starts.iter().filter(|(stage, _)| setup.options.picks.contains_key(stage))
+        for (stage, start) in
+            rules.starts.iter().filter(|(stage, _)| setup.options.flags(role).contains_key(stage))
         {
             if let Some(obstacle) = engines.availability(&start.level, now()).obstacle() {
                 self.notice(id, format!("the {stage} cannot start on {}: {obstacle}", start.level.engine));
@@ -261,7 +262,9 @@ fn asks_the_same(then: &Pin, now: &Pin) -> bool {
 fn is_same_review(left: &RunRecord, pin: &Pin, request: &Request, now: &Pin) -> bool {
     let trees = |pin: &Pin| (pin.snapshot.tree.clone(), pin.snapshot.base_tree.clone(), pin.since.clone());
     let is_same_ask = |earlier: Request| {
-        (earlier.role == request.role && earlier.paths == request.paths && earlier.options.picks == request.options.picks)
+        let ask =
+            |it: &Request| json!([it.role, it.paths, it.context, it.options.picks, it.options.every_stage]);
+        ask(&earlier) == ask(request)
             // An interrupted `--fresh` run has used no cached answer, so another may go on with it.
             && (earlier.options.fresh || !request.options.fresh)
     };

@@ -6,14 +6,18 @@ use serde::{Deserialize, Serialize};
 use super::forerunner::{Basis, Forerunner};
 use super::{Call, Dispatcher, Engines, Request, Setup, SnapshotCode};
 use crate::base::{blocking, now, refuse};
-use crate::brief::{Brief, Library, Material};
+use crate::brief::{Brief, Intent, Library, MOST_CONTEXT_BYTES, MOST_MESSAGES, Material};
 use crate::config::REVIEW_SELF;
+use crate::findings::Issue;
 use crate::outbound::removed::Removed;
 use crate::pipeline::review::STAGES;
 use crate::pipeline::{Report, Role, Rules};
 use crate::project::{Index, Scope};
 use crate::repo::{Repo, Snapshot, line_ranges};
-use crate::store::{RunRecord, Store};
+use crate::store::{RunFilter, RunRecord, Store};
+
+/// How many reviews back an issue is known by its words, where it is cited at another line.
+const REMEMBERED_REVIEWS: u32 = 12;
 
 /// What a review has fixed, kept in its record.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -82,6 +86,8 @@ impl Dispatcher {
             paths: request.paths.clone(),
             schedule: request.schedule().map(String::from),
             thresholds: role.thresholds,
+            minor_below: role.minor_below,
+            depth: role.depth,
             warnings: setup.settings.warnings.clone(),
             started_at_ms: now(),
             ..Report::default()
@@ -113,6 +119,7 @@ impl Dispatcher {
             let index = scope.index();
             let mut library = Library::load(&setup.policy, &request.role, &role, &snapshot, &files)?;
             library.memory.pending = setup.policy.tracked_items(&scope, &index, &library.memory)?;
+            library.memory.earlier = earlier_issues(store, &report)?;
             report.warnings.extend(library.warnings.iter().cloned().chain(setup.policy.notice()));
             let targets = if role.targets.is_empty() { Vec::new() } else { snapshot.files(&role.targets)? };
             let (frame, active_dir) = (setup.frame(&role), scope.relative(None));
@@ -121,7 +128,11 @@ impl Dispatcher {
                 rules: &rules,
                 frame,
                 library,
+                snapshot: &snapshot,
                 files: &files,
+                intent: intent(&setup.policy.repo, request, &whole)?,
+                is_self_review: request.role == REVIEW_SELF,
+                case: request.options.case.clone(),
                 targets,
                 active_dir,
             })?;
@@ -153,6 +164,34 @@ impl Dispatcher {
             Ok(Prepared { setup, role, rules, engines, brief, report, scope, index, pin, code })
         })
     }
+}
+
+fn intent(repo: &Repo, request: &Request, change: &Snapshot) -> Result<Intent> {
+    if request.context.iter().map(String::len).sum::<usize>() > MOST_CONTEXT_BYTES {
+        refuse!("the context is over the limit of {} KiB; shorten it", MOST_CONTEXT_BYTES >> 10);
+    }
+    let commits = change.head.as_ref().filter(|_| change.head != change.base);
+    let messages =
+        commits.map(|head| repo.messages(change.base.as_deref(), head, MOST_MESSAGES)).transpose()?;
+    Ok(Intent { context: request.context.clone(), messages: messages.unwrap_or_default() })
+}
+
+/// The issues of the scope's last reviews, the latest first and each once.
+fn earlier_issues(store: &Store, report: &Report) -> Result<Vec<Issue>> {
+    let filter = RunFilter {
+        repo: Some(&report.repo),
+        review_type: Some(&report.review_type),
+        ..RunFilter::default()
+    };
+    let mut issues = Vec::from_iter(
+        store.runs(&filter, REMEMBERED_REVIEWS)?.iter().flat_map(|run| run.report.docket.to_carry()),
+    );
+    let mut seen = std::collections::HashSet::new();
+    issues.retain(|issue| {
+        !issue.fingerprint.is_empty()
+            && seen.insert((issue.fingerprint.clone(), issue.finding.summary.clone()))
+    });
+    Ok(issues)
 }
 
 impl Setup {

@@ -11,7 +11,7 @@ use crate::base::secrets::Secrets;
 use crate::findings::Verdict;
 use crate::launch::{Host, Placement};
 use crate::levels::Pick;
-use crate::pipeline::Stage;
+use crate::pipeline::{Depth, Role, Stage};
 use crate::repo::{Range, Tip};
 
 /// The options of any run that calls on agents.
@@ -25,8 +25,37 @@ pub struct RunOptions {
     pub placement: Placement,
     pub timeout_secs: Option<u64>,
     pub picks: BTreeMap<Stage, Pick>,
+    /// For every stage, but for what `picks` says of it.
+    pub every_stage: Pick,
+    pub depth: Option<Depth>,
+    /// The case of an eval that the run belongs to.
+    pub case: Option<String>,
     pub max_tokens: Option<u64>,
     pub max_cost: Option<f64>,
+}
+
+impl RunOptions {
+    /// What the caller chose for each stage of `role`. One that the role fixes to an engine keeps its model.
+    pub fn flags(&self, role: &Role) -> BTreeMap<Stage, Pick> {
+        let (mut flags, all) = (self.picks.clone(), &self.every_stage);
+        let is_fixed = |stage: &Stage| {
+            role.stages
+                .get(&stage.to_string())
+                .is_some_and(|own| own.engine.is_some() && own.start_level.is_none())
+        };
+        let stages = [Stage::Briefer, Stage::Inspectors, Stage::Auditor, Stage::Fixer, Stage::Judge];
+        for stage in
+            stages.into_iter().filter(|stage| !all.is_empty() && (all.engine.is_some() || !is_fixed(stage)))
+        {
+            let own = flags.entry(stage).or_default();
+            // A model belongs to its engine.
+            if own.engine.is_none() || own.engine == all.engine {
+                own.engine.clone_from(&all.engine);
+                own.model = own.model.take().or(all.model.clone());
+            }
+        }
+        flags
+    }
 }
 
 /// A review.
@@ -39,6 +68,8 @@ pub struct Request {
     /// Relative to `repo`.
     pub paths: Vec<String>,
     pub base: Option<String>,
+    /// What the change is for, beside its commit messages.
+    pub context: Vec<String>,
     pub hold: bool,
     pub since_last: bool,
     /// The mildest verdict that exits with 1. By default NO-GO.
@@ -87,4 +118,28 @@ pub struct Call {
     pub host: Option<Arc<Host>>,
     /// The secrets of a caller in another process, which are redacted like our own.
     pub secrets: Secrets,
+}
+
+/// What a flag that can be repeated is in JSON.
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(untagged, expecting = "a text, or a list of texts")]
+#[schemars(inline)]
+pub enum Texts {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Default for Texts {
+    fn default() -> Self {
+        Self::Several(Vec::new())
+    }
+}
+
+impl From<Texts> for Vec<String> {
+    fn from(texts: Texts) -> Self {
+        match texts {
+            Texts::One(text) => vec![text],
+            Texts::Several(texts) => texts,
+        }
+    }
 }

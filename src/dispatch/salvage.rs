@@ -28,15 +28,7 @@ impl Dispatcher {
         for (ask, started) in running {
             let Started { level, mode, last_resort, patient, .. } = started.clone();
             // Reading what a program left takes its engine and its stage, and no prompt.
-            let task = Task {
-                agent: ask.agent.clone(),
-                stage: ask.stage,
-                prompt: Prompt::default(),
-                web: false,
-                schema: None,
-                answer_file: None,
-                unshown: Vec::new(),
-            };
+            let task = Task::new(&ask.agent, ask.stage, Prompt::default(), None);
             let assignment = Assignment {
                 task,
                 engine: engines.engine(&level),

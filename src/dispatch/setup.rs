@@ -53,6 +53,9 @@ impl Setup {
         request: &Request,
         base: fn(&Repo, &Range) -> Result<Source>,
     ) -> Result<Self> {
+        if let Some(base) = request.base.clone().filter(|_| request.options.case.is_some()) {
+            return Self::under(store, Policy::of_case(store, repo, base)?, &request.options);
+        }
         // sync-sdd's skill reviews the framework under the settings that are installed from it.
         let is_named = request.role == REVIEW_SELF || request.options.policy_from.is_some();
         let source = if is_named { Source::WorkTree } else { base(&repo, &request.range(None))? };
@@ -62,7 +65,10 @@ impl Setup {
     /// `--policy-from` replaces `source`.
     pub(super) fn from(store: &Arc<Store>, repo: Repo, options: &RunOptions, source: Source) -> Result<Self> {
         let named = options.policy_from.as_deref().map(|rev| repo.resolve(rev)).transpose()?;
-        let policy = Policy::new(store, repo, named.map_or(source, Source::Commit))?;
+        Self::under(store, Policy::new(store, repo, named.map_or(source, Source::Commit))?, options)
+    }
+
+    fn under(store: &Arc<Store>, policy: Policy, options: &RunOptions) -> Result<Self> {
         policy.survey();
         let (root, file) = (&policy.repo.root, policy.file(SETTINGS)?);
         let layer = file.map(|File { name, text, is_sdd }| {
@@ -112,7 +118,7 @@ impl Setup {
         if [CRITIQUE, GATE].contains(&name) {
             refuse!("{name} is the role of `assize {name}`, and reviews no change; run that command");
         }
-        self.settings.role(name).or_else(|error| {
+        self.settings.role_at(name, self.options.depth).or_else(|error| {
             // The change may be what defines it.
             if !self.settings.config.roles.contains_key(name)
                 && let Some(notice) = self.policy.notice()
@@ -149,7 +155,13 @@ impl Setup {
 
     /// The rules for `stages`, with the flags applied and each level naming the model that it will ask.
     pub fn rules(&self, name: &str, role: &Role, stages: &[Stage]) -> Result<Rules> {
-        let mut rules = self.settings.rules(name, role, stages, &self.options.picks)?;
+        let mut role = role.clone();
+        if let Some(engine) = &self.options.every_stage.engine {
+            self.settings.require_engine("--engine", engine)?;
+            // The flag says where all of the code goes, so it also moves a stage that the role fixes.
+            role.stages.retain(|_, own| own.engine.is_none() || own.start_level.is_some());
+        }
+        let mut rules = self.settings.rules(name, &role, stages, &self.options.flags(&role))?;
         rules.timeout_secs = self.options.timeout_secs.unwrap_or(rules.timeout_secs);
         let destinations = self.destinations()?;
         destinations.confine(name, &mut rules, self.options.max_cost)?;

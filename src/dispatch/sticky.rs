@@ -13,6 +13,7 @@ fn is_free(setup: &Setup, role: &str, rules: &Rules, stage: Stage) -> bool {
     setup.settings.config.escalation.sticky
         // A `state.yaml` that the change has committed would choose the level of its own review.
         && !setup.policy.is_brought(STATE).unwrap_or(true)
+        && setup.options.every_stage.is_empty()
         && setup.settings.picks(role, &setup.options.picks).get(&stage).is_none_or(|pick| pick.is_empty())
         && rules.starts.get(&stage).is_some_and(|start| start.otherwise.is_none())
 }
@@ -41,7 +42,7 @@ pub fn apply(store: &Store, setup: &Setup, role: &str, rules: &mut Rules) -> Res
 
 /// Keeps the levels that this run's escalations reached.
 pub fn keep(store: &Store, setup: &Setup, role: &str, rules: &Rules, panel: &Panel) -> Result<()> {
-    for (stage, level) in panel.sticky_levels(&rules.chain) {
+    for (stage, level) in panel.sticky_levels(rules) {
         if is_free(setup, role, rules, stage) {
             setup.home().set_sticky(role, &stage.to_string(), Some(&level.name))?;
             store.forget_sticky(setup.root(), &format!("{role}.{stage}"))?;

@@ -312,6 +312,8 @@ mod tests {
                 schema: None,
                 answer_file: None,
                 unshown: Vec::new(),
+                case: None,
+                message_bytes: 0,
             },
             level: level(None),
             engine: crate::config::Engine { kind: Some(kind), ..Default::default() },

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::wording::is_filler;
-use super::{Class, Finding, Severity};
+use super::{Class, Finding, HIGHEST_SCORE, Severity};
 use crate::base::text;
+
+const MOST_LOCATIONS: usize = 50;
 
 /// A field as text, whatever type the model gave it.
 pub fn string(value: &Value) -> String {
@@ -40,6 +42,24 @@ pub fn list<'a>(document: &'a Value, key: &str) -> Result<&'a [Value], String> {
 /// The first of several spellings of a field that holds text.
 pub fn first(item: &Value, keys: &[&str]) -> String {
     keys.iter().map(|key| string(&item[key])).find(|text| !text.is_empty()).unwrap_or_default()
+}
+
+/// An entry's score. One that is off the scale counts as none, so that it folds nothing.
+pub fn score(item: &Value) -> Option<u8> {
+    let number =
+        string(&item["score"]).trim().trim_end_matches("/100").trim_end_matches('%').parse::<f64>().ok()?;
+    // A fraction is a score from 0 to 1.
+    let number = if number.fract() != 0.0 && number < 1.0 { number * 100.0 } else { number };
+    (0.0..=f64::from(HIGHEST_SCORE)).contains(&number).then(|| number.round() as u8)
+}
+
+/// An entry's `locations`, each on one line.
+pub fn locations(item: &Value) -> Vec<String> {
+    strings(&item["locations"]).iter().take(MOST_LOCATIONS).map(|place| text::one_line(place)).collect()
+}
+
+fn class(item: &Value) -> Class {
+    if string(&item["classification"]).eq_ignore_ascii_case("a") { Class::A } else { Class::B }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -88,6 +108,8 @@ fn slug(wanted: &str) -> String {
 pub struct Inspection {
     /// Their ids are unique.
     pub issues: Vec<Finding>,
+    /// The class that the inspector gave each of them, which counts where no auditor does.
+    pub classes: Vec<Class>,
     /// One finding for each compliance row that the inspector could not settle.
     pub uncertain: Vec<Finding>,
     pub unreviewed: Vec<String>,
@@ -117,6 +139,7 @@ impl Inspection {
                 string(&item["severity"])
             ));
         }
+        let classes = all.iter().map(|item| class(item)).collect();
         let numbered = (1..).zip(all);
         let mut issues = numbered
             .map(|(n, item)| finding(item).ok_or_else(|| format!("finding {n}: it has no `summary`")))
@@ -126,7 +149,7 @@ impl Inspection {
         let uncertain: Vec<_> = rows.enumerate().map(|(n, row)| uncertain(n + 1, row)).collect();
         make_ids_unique(&mut issues, &uncertain);
         let doubt = document[DOUBT].as_str().map(String::from);
-        Ok(Self { issues, uncertain, unreviewed: unreviewed(document), doubt })
+        Ok(Self { issues, classes, uncertain, unreviewed: unreviewed(document), doubt })
     }
 
     /// Takes the entries that say nothing out of an answer, whose other findings are to stand.
@@ -164,6 +187,7 @@ fn finding(item: &Value) -> Option<Finding> {
     }
     let location = match (first(item, &["location", "file", "path"]), string(&item["line"])) {
         (path, line) if !line.is_empty() && !path.contains(':') => format!("{path}:{line}"),
+        (location, _) if location.is_empty() => locations(item).into_iter().next().unwrap_or_default(),
         (location, _) => location,
     };
     Some(Finding {
@@ -171,11 +195,13 @@ fn finding(item: &Value) -> Option<Finding> {
         severity: severity(item).unwrap_or(Severity::C),
         category: text::one_line(&string(&item["category"])),
         location: text::one_line(&location),
+        locations: locations(item),
         summary: text::one_line(&summary),
         detail,
         impact: string(&item["impact"]),
         recommendation: string(&item["recommendation"]),
         evidence: string(&item["evidence"]),
+        score: score(item),
     })
 }
 
@@ -187,10 +213,12 @@ fn uncertain(number: usize, row: &Value) -> Finding {
         category: "compliance".into(),
         summary: format!("Compliance could not be confirmed: {target}"),
         location: target,
+        locations: Vec::new(),
         detail: first(row, &["citation", "note", "notes"]),
         impact: "The change may rely on behaviour that its specification does not promise.".into(),
         recommendation: "Check it against the specification.".into(),
         evidence: String::new(),
+        score: None,
     }
 }
 
@@ -222,7 +250,8 @@ pub struct Audit {
 pub struct Merge {
     pub from: Vec<String>,
     pub severity: Option<Severity>,
-    /// Why the severity is lower than the reported one.
+    pub score: Option<u8>,
+    /// Why the severity is lower than the reported one, or a grave issue has a low score.
     pub reason: Option<String>,
     pub class: Class,
     pub reference: String,
@@ -264,17 +293,15 @@ fn reason(item: &Value) -> Option<String> {
 
 impl Audit {
     pub fn read(document: &Value) -> Result<Self, String> {
-        let merge = |item: &Value| {
-            let automatic = string(&item["classification"]).eq_ignore_ascii_case("a");
-            Merge {
-                from: strings(&item["from"]),
-                severity: severity(item),
-                reason: reason(item),
-                class: if automatic { Class::A } else { Class::B },
-                reference: string(&item["ref"]),
-                options: strings(&item["options"]),
-                wording: item.clone(),
-            }
+        let merge = |item: &Value| Merge {
+            from: strings(&item["from"]),
+            severity: severity(item),
+            score: score(item),
+            reason: reason(item),
+            class: class(item),
+            reference: string(&item["ref"]),
+            options: strings(&item["options"]),
+            wording: item.clone(),
         };
         let elimination = |item: &Value| Elimination {
             from: strings(&item["from"]),
@@ -335,6 +362,14 @@ mod tests {
         let seen: Vec<_> = read.issues.iter().map(|f| format!("{} {}", f.summary, f.severity)).collect();
         assert_eq!(seen, ["a L", "b C", "c C", "d H"]);
         assert!(read.issues[1].detail.contains("\"showstopper\"") && read.unreviewed.is_empty());
+    }
+
+    #[test]
+    fn a_score_is_read_as_it_was_meant_or_not_at_all() {
+        let scores =
+            [json!(70), json!("70/100"), json!(0.7), json!(69.6), json!(-1), json!(101), json!("high")];
+        let read = scores.map(|given| score(&json!({"score": given})));
+        assert_eq!(read, [Some(70), Some(70), Some(70), Some(70), None, None, None]);
     }
 
     #[test]

@@ -48,18 +48,26 @@ impl Memory {
             let mut checked = vec![reported];
             docket.suppressed.extend(self.suppress(&mut checked, checker));
             let Some(reported) = checked.pop() else { continue };
-            let has_changed = code.as_ref().map_or(!changed.is_empty(), |code| changed.contains(&code.path));
+            let has_changed = code.as_ref().map_or(!changed.is_empty(), |code| changed.contains(&code.path))
+                || issue
+                    .finding
+                    .locations
+                    .iter()
+                    .skip(1)
+                    .any(|other| changed.contains(&checker.path_of(other)));
             if was_fixed || has_changed || (is_gone && !is_deleted) {
                 findings.push(reported);
                 continue;
             }
-            let Issue { source, classification, options, reported_as, lowered, .. } = issue.clone();
+            let Issue { source, classification, options, reported_as, lowered, score_reason, .. } =
+                issue.clone();
             docket.issues.push(Issue {
                 source,
                 classification,
                 options,
                 reported_as,
                 lowered,
+                score_reason,
                 ..reported.into_issue()
             });
         }

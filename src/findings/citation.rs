@@ -52,7 +52,7 @@ impl<'a> Checker<'a> {
 
     /// Checks a citation, and corrects `location` where the quote stands elsewhere.
     pub fn check(&mut self, location: &mut String, evidence: &str) -> Cited {
-        let unplaced = |citation| Cited { citation, code: None, anchor: None, context: None };
+        let unplaced = |citation| Cited { citation, ..Cited::nowhere() };
         let (named, lines) = parse_location(location);
         let path = self.real_path(&named);
         let sides: Vec<_> = [false, true].into_iter().filter_map(|base| self.file(&path, base)).collect();
@@ -112,6 +112,28 @@ impl<'a> Checker<'a> {
     pub fn has_context(&mut self, code: &Excerpt, context: &str) -> bool {
         self.file(&code.path, code.deleted)
             .is_some_and(|file| file.layout().has(code.line, code.end_line, context))
+    }
+
+    /// The first line of the function that holds the code.
+    pub fn function_at(&mut self, code: &Excerpt) -> Option<usize> {
+        self.file(&code.path, code.deleted)?.layout().function_at(code.line)
+    }
+
+    /// Words for a place that outlast its moving within its file.
+    pub fn name_of_place(&mut self, code: &Excerpt) -> Option<String> {
+        let name = self.file(&code.path, code.deleted)?.layout().name(code.line, code.end_line)?;
+        Some(format!("{}\n{name}", code.path))
+    }
+
+    /// Where the lines that an earlier review cited stand now: in their file or, if that is gone, in a changed one.
+    pub fn find_again(&mut self, then: &Excerpt) -> Option<Cited> {
+        let lines = (then.first_line..).zip(then.text.lines());
+        let cited = lines.filter(|(number, _)| (then.line..=then.end_line).contains(number));
+        let quote: Vec<_> = cited.map(|(_, line)| line).collect();
+        let found = self.check(&mut format!("{}:{}", then.path, then.line), &quote.join("\n"));
+        let is_own =
+            found.code.as_ref().is_some_and(|now| now.path == then.path) || !self.has_file(&then.path);
+        (found.citation >= Citation::Relocated && is_own).then_some(found)
     }
 
     pub fn has_file(&mut self, path: &str) -> bool {

@@ -4,7 +4,7 @@
 //! line, in any language. Moving and re-indenting the code keeps its context.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -96,6 +96,34 @@ impl Layout {
     pub fn context(&self, first: usize, last: usize) -> Option<String> {
         let cited = self.between(first, last);
         (!cited.is_empty()).then(|| self.written(&cited, &self.around(&cited).0))
+    }
+
+    /// The numbers of the lines of each function that lies in no other.
+    pub fn functions(&self) -> Vec<RangeInclusive<usize>> {
+        self.functions.iter().map(|it| self.lines[it.start].number..=self.lines[it.end - 1].number).collect()
+    }
+
+    /// The first line of the function that holds the line `number`.
+    pub fn function_at(&self, number: usize) -> Option<usize> {
+        self.function_of(self.between(number, number).start).map(|function| self.lines[function.start].number)
+    }
+
+    fn function_of(&self, at: usize) -> Option<&Range<usize>> {
+        self.functions.get(self.functions.partition_point(|it| it.end <= at)).filter(|it| it.contains(&at))
+    }
+
+    /// Words for the lines from `first` to `last` that stay the same while the first of them and its function's name do.
+    pub fn name(&self, first: usize, last: usize) -> Option<String> {
+        let at = self.between(first, last).next()?;
+        let (function, text) = (self.function_of(at), &self.lines[at].text);
+        let opening = function.and_then(|it| {
+            self.lines[it.clone()].iter().find(|line| !line.text.starts_with(['@', '#', '[']))
+        });
+        // In Go the first parenthesis holds the receiver, and the name follows it.
+        let name = opening.map_or("", |line| line.text.rsplit_once('(').map_or(&line.text, |(name, _)| name));
+        let equal = self.by_key[&key(&self.lines[at])].iter().take_while(|&&other| other < at);
+        let equal_before = equal.filter(|&&other| self.function_of(other) == function).count();
+        Some(format!("{name} {text} {equal_before} {}", self.is_base))
     }
 
     /// The first line of each place that has this context.

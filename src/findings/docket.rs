@@ -35,6 +35,15 @@ pub struct Issue {
     /// Its `id` is the issue's: A1, A2 and so on.
     #[serde(flatten)]
     pub finding: Finding,
+    /// The same for the same defect in a later review.
+    #[serde(default)]
+    pub fingerprint: String,
+    /// Its score is low. It does not move the verdict, and is fixed only once someone approves it.
+    #[serde(default)]
+    pub minor: bool,
+    /// Why the auditor scored it as it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score_reason: Option<String>,
     /// The inspectors that found it, joined by `+`.
     pub source: String,
     /// The findings merged into it, such as `inspector-flow/F1`.
@@ -113,6 +122,9 @@ pub struct Eliminated {
     /// The issue that it was, kept so that the decision can be withdrawn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issue: Option<Box<Issue>>,
+    /// Where the auditor ruled it out: the issue that it would be. Its id, such as `E1`, takes the elimination back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Box<Issue>>,
 }
 
 /// A finding that an earlier decision already covers.
@@ -181,6 +193,9 @@ pub struct Dismissal {
     /// `X` and eight hex digits from the content, so that two branches never mint the same id.
     pub id: String,
     pub decision: Decision,
+    /// That of the issue.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub fingerprint: String,
     pub severity: Severity,
     pub category: String,
     pub location: String,

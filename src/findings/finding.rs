@@ -71,6 +71,9 @@ pub struct Finding {
     pub severity: Severity,
     pub category: String,
     pub location: String,
+    /// Every place of the one mistake. The first is `location`.
+    #[serde(default)]
+    pub locations: Vec<String>,
     pub summary: String,
     pub detail: String,
     pub impact: String,
@@ -78,6 +81,9 @@ pub struct Finding {
     /// The cited code, as the inspector quoted it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub evidence: String,
+    /// From 0 to 100: how surely a maintainer would have it fixed before merging.
+    #[serde(default)]
+    pub score: Option<u8>,
 }
 
 /// How a finding's location and quote compare with the snapshot.
@@ -121,4 +127,11 @@ pub struct Cited {
     /// The same of the function that holds it, or else of the nearby lines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
+}
+
+impl Cited {
+    /// For a location that is no place in the code.
+    pub fn nowhere() -> Self {
+        Self { citation: Citation::Unchecked, code: None, anchor: None, context: None }
+    }
 }

@@ -35,11 +35,13 @@ impl Files {
             severity,
             category: "logic".into(),
             location: location.into(),
+            locations: Vec::new(),
             summary: from.into(),
             detail: String::new(),
             impact: String::new(),
             recommendation: String::new(),
             evidence: String::new(),
+            score: None,
         };
         Reported::check(source, finding, &mut self.checker())
     }

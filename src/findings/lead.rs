@@ -49,17 +49,18 @@ pub struct Correction {
 }
 
 impl Issue {
-    /// Whether `fix` takes it up. A class A issue needs no approval, unless its code does not exist.
+    /// Whether `fix` takes it up. A class A issue needs no approval, unless it is minor or its code does not exist.
     pub fn is_due_for_fixing(&self) -> bool {
         let approved = match self.user_decision {
             Some(decision) => decision == Decision::Approved,
-            None => !self.needs_decision(),
+            None => !self.minor && !self.needs_decision(),
         };
         approved && self.resolution != Some(Resolution::Fixed)
     }
 
     pub fn needs_decision(&self) -> bool {
         self.user_decision.is_none()
+            && !self.minor
             && (self.classification == Class::B || self.cited.citation == Citation::Missing)
     }
 
@@ -90,6 +91,7 @@ impl Docket {
             location: issue.finding.location.clone(),
             summary: issue.finding.summary.clone(),
             issue: Some(Box::new(issue)),
+            claim: None,
         });
     }
 
@@ -104,8 +106,23 @@ impl Docket {
         }
     }
 
+    /// Makes an issue of the finding that the auditor eliminated under this id, and returns the issue's id.
+    fn overrule_auditor(&mut self, id: &str) -> Option<String> {
+        let is_it = |fp: &Eliminated| {
+            fp.claim.as_ref().is_some_and(|claim| claim.finding.id.eq_ignore_ascii_case(id))
+        };
+        let mut issue = self.fp_eliminated.remove(self.fp_eliminated.iter().position(is_it)?).claim?;
+        let ruled_out = self.fp_eliminated.iter().filter_map(|fp| fp.issue.as_deref());
+        let last = self.issues.iter().chain(ruled_out).map(Issue::number).max().unwrap_or(0);
+        // Whoever asks for it back does not think it minor.
+        (issue.finding.id, issue.finding.score) = (format!("A{}", last + 1), None);
+        self.issues.push(*issue);
+        self.issues.last().map(|issue| issue.finding.id.clone())
+    }
+
     /// Records a decision, in place of any earlier one, and returns the issue as decided.
     pub fn decide(&mut self, id: &str, choice: Choice, reason: &str) -> Result<Issue> {
+        let id = &self.overrule_auditor(id).unwrap_or_else(|| id.to_owned());
         self.reinstate(id);
         let index = self.position(id)?;
         let issue = &mut self.issues[index];

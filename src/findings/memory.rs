@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::answer::Claim;
 use super::context::line_key;
+use super::identity::{ALIKE_AT_ONE_PLACE, Words};
 use super::{
     Checker, Citation, Cited, Decision, Dismissal, Docket, Finding, Issue, Lapsed, Mark, Pending, Reported,
     Resolved, Severity, Suppressed,
@@ -20,6 +21,8 @@ pub struct Memory {
     pub decision_ids: Vec<String>,
     /// The reference documents that exist, by their path in the index.
     pub references: Vec<String>,
+    /// The issues of the last reviews, the latest first, whose fingerprints this one gives again.
+    pub earlier: Vec<Issue>,
 }
 
 fn category_key(category: &str) -> String {
@@ -44,6 +47,7 @@ impl Dismissal {
         Self {
             id: format!("X{}", &fingerprint([&source, &finding.location, &finding.summary])[..8]),
             decision,
+            fingerprint: issue.fingerprint.clone(),
             severity: finding.severity,
             category: finding.category.clone(),
             location: path.unwrap_or(finding.location.clone()),
@@ -69,10 +73,17 @@ impl Dismissal {
         let marks =
             Mark::of(&issue.finding, &issue.cited).into_iter().chain(issue.reported_as.iter().cloned());
         let theirs: Vec<_> = marks.map(|mark| (mark.severity, key(mark))).collect();
-        self.marks().any(|own| {
-            let (highest, own) = (own.severity, key(own));
-            theirs.iter().any(|(severity, key)| *severity <= highest && *key == own)
-        })
+        let is_same = self.fingerprint == issue.fingerprint && self.says_the_same(&issue.finding);
+        is_same
+            || self.marks().any(|own| {
+                let (highest, own) = (own.severity, key(own));
+                theirs.iter().any(|(severity, key)| *severity <= highest && *key == own)
+            })
+    }
+
+    /// Models file one defect under many categories, and two defects on one line differ in what is said of them.
+    fn says_the_same(&self, finding: &Finding) -> bool {
+        Words::of(&[&self.summary]).likeness(&Words::of(&[&finding.summary])) >= 2.0 * ALIKE_AT_ONE_PLACE
     }
 
     /// Putting off a critical finding does not make it go away.
@@ -99,10 +110,9 @@ impl Dismissal {
 }
 
 impl Mark {
-    fn covers(&self, Reported { finding, cited, .. }: &Reported, checker: &mut Checker) -> bool {
-        let is_such = finding.severity <= self.severity
-            && category_key(&finding.category) == category_key(&self.category);
-        let Some(code) = cited.code.as_ref().filter(|_| is_such) else { return false };
+    /// Whether it is at the cited place.
+    fn is_at(&self, cited: &Cited, checker: &mut Checker) -> bool {
+        let Some(code) = &cited.code else { return false };
         let path = checker.path_of(&self.location);
         let has_anchor = cited.anchor.as_ref() == Some(&self.anchor);
         if path == code.path && has_anchor && (self.context.is_none() || self.context == cited.context) {
@@ -138,7 +148,7 @@ impl Pending {
 }
 
 impl Memory {
-    /// Takes out the findings on the same code and category as a decision, at no higher severity.
+    /// Takes out the findings that a decision was made on: the same problem in the same code, at no higher severity.
     pub fn suppress(&self, findings: &mut Vec<Reported>, checker: &mut Checker) -> Vec<Suppressed> {
         let mut by_line: HashMap<String, Vec<(Mark, &Dismissal)>> = HashMap::new();
         for dismissal in self.dismissals.iter().filter(|dismissal| dismissal.silences()) {
@@ -149,10 +159,22 @@ impl Memory {
         }
         let mut suppressed = Vec::new();
         findings.retain(|reported| {
-            let keys = reported.cited.context.as_deref().and_then(line_key).into_iter();
-            let same_line = keys.chain(reported.cited.anchor.as_deref()).filter_map(|key| by_line.get(key));
-            let covering = same_line.flatten().find(|(mark, _)| mark.covers(reported, checker));
-            let dismissal = covering.map(|(_, dismissal)| dismissal);
+            let finding = &reported.finding;
+            let mut covering = |cited: &Cited| {
+                let keys =
+                    cited.context.as_deref().and_then(line_key).into_iter().chain(cited.anchor.as_deref());
+                let mut same_line = keys.filter_map(|key| by_line.get(key)).flatten();
+                let covers = |(mark, dismissal): &&(Mark, &Dismissal)| {
+                    finding.severity <= mark.severity
+                        && (category_key(&finding.category) == category_key(&mark.category)
+                            || dismissal.says_the_same(finding))
+                        && mark.is_at(cited, checker)
+                };
+                same_line.find(covers).map(|(_, dismissal)| *dismissal)
+            };
+            // A decision does not reach a further place of the same mistake.
+            let dismissal = covering(&reported.cited)
+                .filter(|_| reported.elsewhere.iter().all(|other| covering(other).is_some()));
             suppressed.extend(dismissal.map(|dismissal| Suppressed {
                 from: reported.name(),
                 severity: reported.finding.severity,
@@ -177,6 +199,16 @@ impl Memory {
                     .any(|context| paths.iter().any(|path| checker.count_places(path, false, context) > 0))
         };
         self.dismissals.iter().filter(|dismissal| dismissal.silences() && holds(dismissal)).collect()
+    }
+
+    /// Whether a decision in its file may be about a finding that code could not match with it.
+    pub fn may_cover(&self, finding: &Finding, checker: &mut Checker) -> bool {
+        let path = checker.path_of(&finding.location);
+        self.dismissals.iter().any(|dismissal| {
+            dismissal.silences()
+                && checker.path_of(&dismissal.location) == path
+                && !dismissal.has_lapsed(checker)
+        })
     }
 
     /// The latest decision that would cover a finding, had the code around it not changed.

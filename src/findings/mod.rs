@@ -7,19 +7,23 @@ mod context;
 mod docket;
 pub mod document;
 mod finding;
+mod identity;
 mod lead;
 mod memory;
+mod rank;
 mod reconcile;
 pub mod reply;
 mod verdict;
 pub mod wording;
 
 pub use citation::{Checker, Code};
+pub use context::Layout;
 pub use docket::*;
 pub use finding::*;
 pub use lead::{Choice, Correction};
 pub use memory::Memory;
-pub use reconcile::{Reported, reconcile};
+pub use rank::HIGHEST_SCORE;
+pub use reconcile::{Merging, Reported, reconcile};
 pub use verdict::*;
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::answer::{Audit, Merge, string};
+use super::answer::{Audit, Merge, locations, string};
 use super::{Checker, Citation, Cited, Class, Docket, Eliminated, Finding, Issue, Lowering, Mark, Severity};
 use crate::base::text;
 
@@ -14,18 +14,61 @@ pub struct Reported {
     pub source: String,
     pub finding: Finding,
     pub cited: Cited,
+    /// Its further `locations`.
+    pub elsewhere: Vec<Cited>,
+    /// What it counts as if no auditor sees it.
+    pub class: Class,
+}
+
+/// What the auditor may do to findings that it merges.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Merging {
+    MayLower,
+    /// sync-sdd's rule.
+    KeepsHighest,
+}
+
+/// Checks `others`, and makes the finding's `locations` its own followed by those that exist. Returns their places.
+fn place(finding: &mut Finding, own: &Cited, others: Vec<String>, checker: &mut Checker) -> Vec<Cited> {
+    let mut places: Vec<Cited> = Vec::new();
+    finding.locations = vec![finding.location.clone()];
+    for mut location in others {
+        let cited = checker.check(&mut location, "");
+        let is_known = |known: &Cited| {
+            let both = known.code.as_ref().zip(cited.code.as_ref());
+            both.is_some_and(|(a, b)| a.path == b.path && a.line <= b.end_line && b.line <= a.end_line)
+        };
+        if cited.code.is_some() && !places.iter().chain([own]).any(is_known) {
+            finding.locations.push(location);
+            places.push(cited);
+        }
+    }
+    places
 }
 
 impl Reported {
     pub fn check(source: &str, mut finding: Finding, checker: &mut Checker) -> Self {
+        let mut others = std::mem::take(&mut finding.locations);
+        others.retain(|other| *other != finding.location);
         let cited = checker.check(&mut finding.location, &finding.evidence);
-        Self { source: source.to_owned(), finding, cited }
+        let elsewhere = place(&mut finding, &cited, others, checker);
+        Self { source: source.to_owned(), finding, cited, elsewhere, class: Class::B }
     }
 
     /// A finding whose location is no place in the code.
-    pub fn unchecked(source: &str, finding: Finding) -> Self {
-        let cited = Cited { citation: Citation::Unchecked, code: None, anchor: None, context: None };
-        Self { source: source.to_owned(), finding, cited }
+    pub fn unchecked(source: &str, mut finding: Finding) -> Self {
+        finding.locations = vec![finding.location.clone()];
+        Self {
+            source: source.to_owned(),
+            finding,
+            cited: Cited::nowhere(),
+            elsewhere: Vec::new(),
+            class: Class::B,
+        }
+    }
+
+    fn marks(&self) -> impl Iterator<Item = Mark> {
+        std::iter::once(&self.cited).chain(&self.elsewhere).filter_map(|cited| Mark::of(&self.finding, cited))
     }
 
     /// The name by which the auditor refers to it.
@@ -37,13 +80,16 @@ impl Reported {
     pub fn into_issue(self) -> Issue {
         Issue {
             from: vec![self.name()],
+            reported_as: self.elsewhere.iter().filter_map(|cited| Mark::of(&self.finding, cited)).collect(),
             source: self.source,
             finding: self.finding,
+            fingerprint: String::new(),
+            minor: false,
+            score_reason: None,
             classification: Class::B,
             options: Vec::new(),
             reference: None,
             cited: self.cited,
-            reported_as: Vec::new(),
             lowered: None,
             lapsed_decision: None,
             user_decision: None,
@@ -82,13 +128,14 @@ impl<'a> Pool<'a> {
 
 /// Adds `findings` to the docket, each merged into an issue or eliminated with a reason.
 ///
-/// Without an audit every finding becomes an issue. [`Docket::number`] gives the ids afterwards.
+/// Without an audit every finding becomes an issue. [`Docket::rank`] gives the ids afterwards.
 /// Returns the findings that the auditor raised itself.
 #[must_use]
 pub fn reconcile(
     docket: &mut Docket,
     findings: &[Reported],
     audit: Option<&Audit>,
+    merging: Merging,
     checker: &mut Checker,
     warnings: &mut Vec<String>,
 ) -> Vec<Finding> {
@@ -114,13 +161,13 @@ pub fn reconcile(
             warnings.push("the auditor gave an issue with neither `from` nor `summary`".into());
         }
         let parts = pool.take(&merge.from, warnings);
-        issues.push((place, judged(parts, merge, checker, warnings)));
+        issues.push((place, judged(parts, merge, merging, checker, warnings)));
     }
     issues.sort_by_key(|(place, _)| *place);
     docket.issues.extend(issues.into_iter().flat_map(|(_, issues)| issues));
     for elimination in &audit.eliminated {
         let Some(reason) = &elimination.reason else { continue };
-        for Reported { source, finding, .. } in pool.take(&elimination.from, warnings) {
+        for reported @ Reported { source, finding, .. } in pool.take(&elimination.from, warnings) {
             docket.fp_eliminated.push(Eliminated {
                 source_id: finding.id.clone(),
                 source: source.clone(),
@@ -130,6 +177,7 @@ pub fn reconcile(
                 location: finding.location.clone(),
                 summary: finding.summary.clone(),
                 issue: None,
+                claim: Some(Box::new(reported.clone().into_issue())),
             });
         }
     }
@@ -146,6 +194,7 @@ pub fn reconcile(
 fn judged(
     parts: Vec<&Reported>,
     merge: &Merge,
+    merging: Merging,
     checker: &mut Checker,
     warnings: &mut Vec<String>,
 ) -> Vec<Issue> {
@@ -155,9 +204,9 @@ fn judged(
     // That is the gravest finding on code that exists, so an invented one lends its severity to nothing.
     let Some(&lead) = parts.iter().min_by_key(standing) else { return Vec::new() };
     let (reported, wanted) = (lead.finding.severity, merge.severity.unwrap_or(lead.finding.severity));
-    // The auditor may weigh one inspector's finding anew; what several found keeps their highest.
-    let severity = if parts.len() == 1 && merge.reason.is_some() { wanted } else { wanted.max(reported) };
-    if parts.len() == 1 && severity > wanted {
+    let may_lower = parts.len() == 1 || merging == Merging::MayLower;
+    let severity = if may_lower && merge.reason.is_some() { wanted } else { wanted.max(reported) };
+    if may_lower && severity > wanted {
         warnings.push(format!(
             "the auditor gave no reason to lower {}; it stays {}",
             lead.name(),
@@ -183,9 +232,18 @@ fn merged(mut issue: Issue, parts: &[&Reported], merge: &Merge, checker: &mut Ch
     issue.classification = merge.class;
     issue.options = merge.options.clone();
     issue.reference = Some(merge.reference.clone()).filter(|path| !path.is_empty());
+    // A finding without a score may be as grave as any.
+    let scores: Option<Vec<_>> = parts.iter().map(|part| part.finding.score).collect();
+    issue.finding.score = merge.score.or(scores.and_then(|scores| scores.into_iter().max()));
+    issue.score_reason = merge.reason.clone().filter(|_| merge.score.is_some());
+    let former = issue.finding.location.clone();
     reword(&mut issue, merge, checker);
+    let reported = parts.iter().flat_map(|part| part.finding.locations.iter().cloned());
+    let others = reported.filter(|location| *location != former).chain(locations(&merge.wording)).collect();
+    let places = place(&mut issue.finding, &issue.cited, others, checker);
     let own = Mark::of(&issue.finding, &issue.cited);
-    for mark in parts.iter().filter_map(|part| Mark::of(&part.finding, &part.cited)) {
+    let placed: Vec<_> = places.iter().filter_map(|cited| Mark::of(&issue.finding, cited)).collect();
+    for mark in parts.iter().flat_map(|part| part.marks()).chain(placed) {
         if Some(&mark) != own.as_ref() && !issue.reported_as.contains(&mark) {
             issue.reported_as.push(mark);
         }
@@ -217,16 +275,6 @@ fn reword(issue: &mut Issue, merge: &Merge, checker: &mut Checker) {
     }
 }
 
-impl Docket {
-    /// Orders the issues by severity and names them A1, A2 and so on.
-    pub fn number(&mut self) {
-        self.issues.sort_by_key(|issue| Reverse(issue.finding.severity));
-        for (number, issue) in (1..).zip(&mut self.issues) {
-            issue.finding.id = format!("A{number}");
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -244,8 +292,18 @@ mod tests {
         ];
         let (mut docket, mut warnings) = (Docket::default(), Vec::new());
         let audit = Audit::read(&audit).unwrap();
-        assert_eq!(reconcile(&mut docket, &findings, Some(&audit), &mut files.checker(), &mut warnings), []);
-        docket.number();
+        assert_eq!(
+            reconcile(
+                &mut docket,
+                &findings,
+                Some(&audit),
+                Merging::KeepsHighest,
+                &mut files.checker(),
+                &mut warnings
+            ),
+            []
+        );
+        docket.rank(Default::default(), 0);
         (docket, warnings)
     }
 

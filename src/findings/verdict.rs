@@ -82,7 +82,9 @@ impl Docket {
         let lowest = thresholds.conditional.min(thresholds.no_go);
         if self.issues.iter().any(|issue| thresholds.blocks(issue)) {
             Verdict::NoGo
-        } else if !complete || self.issues.iter().any(|issue| issue.finding.severity >= lowest) {
+        } else if !complete
+            || self.issues.iter().any(|issue| !issue.minor && issue.finding.severity >= lowest)
+        {
             Verdict::Conditional
         } else {
             Verdict::Go

@@ -111,7 +111,7 @@ impl Situation<'_> {
 
     fn retry_in_place(&self, last: &Tried) -> Option<Next> {
         let times = self.times_on(last.level);
-        if last.failure.cause == Cause::Lost && !last.failure.retried {
+        if last.failure.is_slip || (last.failure.cause == Cause::Lost && !last.failure.retried) {
             return (times < MOST_ATTEMPTS_PER_LEVEL && self.is_ready(last.level))
                 .then(|| Next::Run(last.level.clone()));
         }
@@ -180,8 +180,8 @@ impl Situation<'_> {
 
     /// An agent that has only one level gets a second chance at the format.
     fn ask_again(&self, last: &Tried) -> Option<Next> {
-        let worth_it =
-            self.tried.len() == 1 && last.failure.cause == Cause::Unparsable && !last.failure.retried;
+        let is_first = self.tried.iter().filter(|tried| !tried.failure.is_slip).count() == 1;
+        let worth_it = is_first && last.failure.cause == Cause::Unparsable && !last.failure.retried;
         (worth_it && self.is_ready(last.level)).then(|| Next::Run(last.level.clone()))
     }
 }

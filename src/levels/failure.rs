@@ -86,6 +86,9 @@ pub struct Failure {
     pub retry_at: Option<Millis>,
     /// The engine has already used retries of its own.
     pub retried: bool,
+    /// Only the form of the answer is wrong, and the next attempt is to put that right.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_slip: bool,
 }
 
 impl Failure {
@@ -99,6 +102,6 @@ impl Failure {
     }
 
     pub fn new(cause: Cause, reason: impl Into<String>) -> Self {
-        Self { cause, reason: reason.into(), retry_at: None, retried: false }
+        Self { cause, reason: reason.into(), retry_at: None, retried: false, is_slip: false }
     }
 }

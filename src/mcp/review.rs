@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 use super::job::Patience;
 use super::{ACTOR, Server, respond, view};
 use crate::base::{refuse, text};
-use crate::dispatch::{Request, RunOptions};
+use crate::dispatch::{Request, RunOptions, Texts};
 use crate::findings::{Choice, Correction};
 use crate::levels::Pick;
-use crate::pipeline::Stage;
+use crate::pipeline::{Depth, Stage};
 
 type Context = RequestContext<RoleServer>;
 
@@ -37,6 +37,12 @@ struct ReviewParams {
     fresh: bool,
     /// Default true: keep the batch for decide, fix and finish.
     hold: Option<bool>,
+    /// What the change is for. The agents get its commit messages too.
+    context: Texts,
+    depth: Option<Depth>,
+    /// For every stage.
+    engine: Option<String>,
+    model: Option<String>,
     briefer: Pick,
     inspectors: Pick,
     auditor: Pick,
@@ -114,6 +120,8 @@ struct ShowParams {
     which: Which,
     /// An agent, such as inspector-flow, whose raw answer you want in place of the verdict.
     agent: Option<String>,
+    /// Give the minor issues whole.
+    minor: bool,
 }
 
 #[tool_router(router = review_tools, vis = "pub(super)")]
@@ -190,11 +198,14 @@ impl Server {
             role: params.role.unwrap_or("review".into()).to_lowercase(),
             paths: params.paths,
             base: params.base,
+            context: params.context.into(),
             hold: params.hold.unwrap_or(true),
             since_last: params.since_last,
             options: RunOptions {
                 config: self.config.clone(),
                 fresh: params.fresh,
+                depth: params.depth,
+                every_stage: Pick { engine: params.engine, model: params.model, effort: None },
                 timeout_secs: params.timeout.map(|seconds| seconds.get().into()),
                 picks: picks.into_iter().filter(|(_, pick)| !pick.is_empty()).collect(),
                 max_tokens: params.max_tokens,
@@ -208,7 +219,7 @@ impl Server {
             let asking = dispatcher.asking()?;
             let failed =
                 |error: &_| asking.failed(&request.repo, Some(&request.role), &request.options, error);
-            Ok(view::verdict(&dispatcher.review(&request, &call).await.inspect_err(failed)?))
+            Ok(view::verdict(&dispatcher.review(&request, &call).await.inspect_err(failed)?, false))
         })?;
         self.wait(&job, &params.patience, context).await
     }
@@ -266,14 +277,14 @@ impl Server {
         self.wait(&job, &params.patience, context).await
     }
 
-    fn look(&self, ShowParams { which, agent }: ShowParams) -> Result<Value> {
+    fn look(&self, ShowParams { which, agent, minor }: ShowParams) -> Result<Value> {
         let report = match which.batch {
             Some(name) => {
                 self.dispatcher.report(self.dispatcher.named_batch(&self.root()?, None, &name)?)?
             }
             None => self.dispatcher.latest_report(&self.root()?, None)?,
         };
-        let Some(agent) = agent else { return Ok(view::verdict(&report)) };
+        let Some(agent) = agent else { return Ok(view::verdict(&report, minor)) };
         match self.dispatcher.panel(&report.run)?.answer(&agent) {
             Some(answer) => Ok(json!({"agent": agent, "answer": answer})),
             None => {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::text;
+use crate::findings::Eliminated;
 use crate::pipeline::{Event, Report};
 
 fn pick(value: &Value, keys: &str) -> Value {
@@ -23,18 +24,32 @@ pub fn standing(report: &Report) -> Value {
     view
 }
 
-/// [`standing`], with each issue whole.
-pub fn verdict(report: &Report) -> Value {
+/// [`standing`], with the issues. The minor ones are short unless `with_minor`.
+pub fn verdict(report: &Report, with_minor: bool) -> Value {
     let (mut view, whole) = (standing(report), json!(report));
     let each = |list: &str, keys| {
         whole[list].as_array().into_iter().flatten().map(|item| pick(item, keys)).collect()
     };
     view["issues"] = each(
         "issues",
-        "id severity classification category location summary detail impact recommendation options evidence \
+        "id fingerprint score minor severity classification category location locations summary detail impact recommendation options evidence \
          citation source ref lowered lapsed_decision user_decision resolution resolution_note",
     );
-    view["fp_eliminated"] = each("fp_eliminated", "source_id source reason ref");
+    if !with_minor {
+        let minor =
+            view["issues"].as_array_mut().into_iter().flatten().filter(|issue| issue["minor"] == true);
+        minor.for_each(|issue| {
+            *issue = pick(issue, "id minor severity location summary user_decision resolution")
+        });
+    }
+    let eliminated = |it: &Eliminated| {
+        let id = it.claim.as_ref().map(|claim| &claim.finding.id);
+        pick(
+            &json!({"id": id, "source_id": it.source_id, "source": it.source, "reason": it.reason, "ref": it.reference}),
+            "id source_id source reason ref",
+        )
+    };
+    view["fp_eliminated"] = report.docket.fp_eliminated.iter().map(eliminated).collect();
     view["suppressed"] = each("suppressed", "location dismissal decision");
     view["skipped_files"] = report.coverage.skipped.len().into();
     if let (Some(view), Value::Object(rest)) =

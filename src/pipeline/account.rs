@@ -79,8 +79,8 @@ impl Plan {
 pub struct Account<'a> {
     plan: &'a Plan,
     changed: HashSet<&'a str>,
-    /// For each shard, whether an inspector answered on it.
-    inspected: Vec<bool>,
+    /// For each shard, the files that an inspector answered on.
+    inspected: Vec<HashSet<&'a String>>,
     unread: BTreeMap<&'a str, String>,
     findings: Vec<String>,
     gaps: Vec<Gap>,
@@ -93,23 +93,31 @@ impl<'a> Account<'a> {
         let left_out = plan.skipped.iter().chain(&plan.unreadable).map(|file| &file.path);
         let changed = plan.shards.iter().flatten().chain(left_out).map(String::as_str).collect();
         let (unread, findings, gaps, short) = Default::default();
-        Self { plan, changed, inspected: vec![false; plan.shards.len()], unread, findings, gaps, short }
+        Self {
+            plan,
+            changed,
+            inspected: vec![HashSet::new(); plan.shards.len()],
+            unread,
+            findings,
+            gaps,
+            short,
+        }
     }
 
-    /// Enters an answer: an inspector's on a `shard`, or an auditor's. `unreviewed` is what it says it did not read.
+    /// Enters an answer: an inspector's on files of a `shard`, or an auditor's. `unreviewed` is what it says it did not read.
     pub fn answered(
         &mut self,
         agent: &str,
-        shard: Option<usize>,
+        shard: Option<(usize, Vec<&'a String>)>,
         unreviewed: &[String],
         checker: &mut Checker,
     ) {
         let plan = self.plan;
-        shard.into_iter().for_each(|shard| self.inspected[shard] = true);
+        shard.iter().for_each(|(shard, files)| self.inspected[*shard].extend(files));
         for named in unreviewed {
             let path = checker.path_of(named);
             let is_named = |other: &&String| *other == named || **other == path;
-            if let Some(file) = shard.and_then(|shard| plan.shards[shard].iter().find(is_named)) {
+            if let Some(file) = shard.iter().flat_map(|(_, files)| files.iter().copied()).find(is_named) {
                 self.unread.insert(file, format!("{agent} could not read it"));
             } else if let Some(document) = plan.unshown.iter().find(is_named) {
                 let reason = "it does not fit the prompt, and was not read with tools; shorten it, raise the \
@@ -151,8 +159,16 @@ impl<'a> Account<'a> {
     /// Returns the agents whose answers left a gap. Those answers must not stand for a later review.
     pub fn close(mut self, docket: Docket, report: &mut Report) -> BTreeSet<String> {
         let plan = self.plan;
-        for (files, _) in plan.shards.iter().zip(&self.inspected).filter(|(_, inspected)| !**inspected) {
-            self.unread.extend(files.iter().map(|file| (file.as_str(), "no inspector completed".into())));
+        for (files, inspected) in plan.shards.iter().zip(&self.inspected) {
+            let missed = files.iter().filter(|file| !inspected.contains(file));
+            let is_nobodys = |file| {
+                plan.fixed.iter().all(|name| plan.limited.get(name).is_some_and(|own| !own.contains(file)))
+            };
+            let reason = |file| match is_nobodys(file) {
+                true => "it is in no inspector's `paths`; add it to one, or narrow the role's `targets`",
+                false => "no inspector completed",
+            };
+            self.unread.extend(missed.map(|file| (file.as_str(), reason(file).into())));
         }
         let mut coverage = plan.coverage();
         coverage.reviewed.retain(|file| !self.unread.contains_key(file.as_str()));
@@ -196,6 +212,7 @@ fn placed(docket: &Docket) -> HashSet<String> {
 impl Report {
     /// Works out counts, completeness, verdict and disposition from the docket as it now stands.
     pub fn recount(&mut self) {
+        self.docket.fold(self.thresholds, self.minor_below);
         self.counts = self.docket.counts();
         // What is incomplete without a gap was never accounted for, and no decision can complete it.
         if self.complete || !self.gaps.is_empty() {

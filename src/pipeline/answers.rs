@@ -22,6 +22,7 @@ pub fn read_answer(stage: Stage, text: &str) -> Result<Value, Failure> {
         Stage::Briefer => read("dynamic", false, |document| Briefing::read(document).map(drop)),
         Stage::Inspectors => read_inspection(text),
         Stage::Auditor => read("issues", false, |document| Audit::read(document).map(drop)),
+        Stage::Judge => read("matches", false, |document| answer::list(document, "matches").map(drop)),
         Stage::Fixer => Ok(Value::String(text.to_owned())),
         Stage::Critic => read("findings", true, |document| critique::Answer::read(document).map(drop)),
         Stage::Gate => read("verdict", true, |document| gate::Answer::read(document).map(drop)),

@@ -4,6 +4,7 @@ mod account;
 mod agent;
 mod answers;
 pub mod critique;
+mod depth;
 mod event;
 #[cfg(test)]
 mod fuzz;
@@ -14,11 +15,13 @@ pub mod review;
 mod role;
 #[cfg(test)]
 mod simulation;
+pub mod slip;
 mod task;
 
 pub use account::*;
 pub use agent::*;
 pub use answers::*;
+pub use depth::Depth;
 pub use event::*;
 pub use panel::*;
 pub use report::*;

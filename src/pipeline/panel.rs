@@ -18,6 +18,8 @@ pub struct Rules {
     pub chain: Chain,
     pub starts: BTreeMap<Stage, Start>,
     pub timeout_secs: u64,
+    /// An unreadable answer is put right on its own level, and says nothing about that level.
+    pub mends_slips: bool,
 }
 
 /// All that the panel asks of the world outside it.
@@ -252,10 +254,13 @@ impl Panel {
     }
 
     /// For each stage, the highest level that an agent escalated to and answered on.
-    pub fn sticky_levels(&self, chain: &Chain) -> BTreeMap<Stage, &Level> {
+    pub fn sticky_levels(&self, rules: &Rules) -> BTreeMap<Stage, &Level> {
+        let only_slipped =
+            |agent: &Agent| agent.tried().iter().all(|tried| tried.failure.cause == Cause::Unparsable);
+        let (chain, agents) =
+            (&rules.chain, self.agents().filter(|agent| !(rules.mends_slips && only_slipped(agent))));
         let mut highest: BTreeMap<Stage, &Level> = BTreeMap::new();
-        for (stage, level) in self.agents().filter_map(|agent| Some((agent.ask.stage, agent.escalated_to()?)))
-        {
+        for (stage, level) in agents.filter_map(|agent| Some((agent.ask.stage, agent.escalated_to()?))) {
             let known = highest.entry(stage).or_insert(level);
             if chain.rank(level) > chain.rank(known) {
                 *known = level;

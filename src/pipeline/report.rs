@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Gap, Stage};
+use super::{Depth, Gap, Stage};
 use crate::findings::{Counts, Disposition, Docket, Thresholds, Verdict};
 use crate::levels::{Cause, Usage};
 
@@ -169,6 +169,10 @@ pub struct Report {
     pub review_type: String,
     pub scope: String,
     pub thresholds: Thresholds,
+    /// An issue with a lower score is minor.
+    pub minor_below: u8,
+    /// Null where the role lists its inspectors.
+    pub depth: Option<Depth>,
     /// Milliseconds since the Unix epoch.
     pub started_at_ms: i64,
     pub duration_ms: u64,

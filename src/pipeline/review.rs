@@ -3,14 +3,16 @@
 //! It keeps nothing that the panel's answers do not determine, so after a crash a new [`Review`]
 //! on the replayed panel asks for the same seats.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 use serde_json::json;
 
 use super::{Account, Bounds, Panel, Report, Skipped, Stage};
 use crate::findings::answer::{Audit, Briefing, Dynamic, Inspection};
-use crate::findings::{Checker, Docket, Issue, Memory, Reported, reconcile};
+use crate::findings::{
+    Checker, Citation, Docket, Finding, Issue, Memory, Merging, Reported, Severity, reconcile,
+};
 
 pub const BRIEFER: &str = "briefer";
 pub const STAGES: [Stage; 3] = [Stage::Briefer, Stage::Inspectors, Stage::Auditor];
@@ -20,7 +22,13 @@ pub const STAGES: [Stage; 3] = [Stage::Briefer, Stage::Inspectors, Stage::Audito
 pub struct Plan {
     /// The names of the fixed inspectors, without `inspector-`.
     pub fixed: Vec<String>,
+    /// For each of them that is limited to paths, the changed files among those.
+    pub limited: BTreeMap<String, BTreeSet<String>>,
     pub dynamic: Bounds,
+    /// The inspectors' findings stand without an auditor, unless an earlier batch or decision bears on them.
+    pub is_quick: bool,
+    /// The rules of sync-sdd's skill hold.
+    pub is_self_review: bool,
     /// The files of each shard. A large file can be in several.
     pub shards: Vec<Vec<String>>,
     /// The changed files that a stated rule leaves out.
@@ -39,6 +47,12 @@ impl Plan {
     /// The files for review, each once.
     pub fn files(&self) -> Vec<String> {
         IndexSet::<_>::from_iter(self.shards.iter().flatten()).into_iter().cloned().collect()
+    }
+
+    /// The files of a shard that the fixed inspector `name` answers for, or that a dynamic one does.
+    pub fn files_of(&self, name: Option<&str>, shard: usize) -> Vec<&String> {
+        let own = name.and_then(|name| self.limited.get(name));
+        self.shards[shard].iter().filter(|file| own.is_none_or(|own| own.contains(*file))).collect()
     }
 }
 
@@ -94,11 +108,16 @@ impl Reported {
             let numbered = (code.first_line..).zip(code.text.lines()).map(|(n, line)| format!("{n} {line}"));
             numbered.collect::<Vec<_>>().join("\n")
         });
-        let line = json!({
+        let mut line = json!({
             "from": self.name(), "severity": finding.severity, "category": finding.category,
-            "location": finding.location, "summary": finding.summary, "detail": finding.detail,
-            "impact": finding.impact, "recommendation": finding.recommendation, "evidence": finding.evidence,
+            "location": finding.location, "also_at": finding.locations.get(1..), "summary": finding.summary,
+            "detail": finding.detail, "impact": finding.impact, "recommendation": finding.recommendation,
+            // A quote that was found stands in the code.
+            "evidence": Some(&finding.evidence).filter(|_| self.cited.citation < Citation::Relocated),
             "citation": self.cited.citation, "code": code,
+        });
+        line.as_object_mut().into_iter().for_each(|keys| {
+            keys.retain(|_, value| !value.is_null() && *value != json!("") && *value != json!([]));
         });
         line.to_string()
     }
@@ -163,7 +182,11 @@ impl<'a> Review<'a> {
         }
         let shards = self.plan.shards.len();
         for shard in 0..shards {
-            self.seats.extend(self.plan.fixed.iter().map(|name| Seat {
+            let plan = self.plan;
+            let has_files = |name: &&String| {
+                !plan.limited.contains_key(*name) || !plan.files_of(Some(name), shard).is_empty()
+            };
+            self.seats.extend(plan.fixed.iter().filter(has_files).map(|name| Seat {
                 agent: part_name(&format!("inspector-{name}"), shard, shards),
                 duty: Duty::Fixed { name: name.clone(), shard },
             }));
@@ -215,12 +238,31 @@ impl<'a> Review<'a> {
     fn seat_auditors(&mut self, panel: &Panel) {
         let mut findings = Vec::new();
         for seat in &self.seats {
-            let Some(Inspection { issues, uncertain, .. }) = Self::inspection(panel, seat) else { continue };
-            findings.extend(issues.into_iter().map(|f| Reported::check(&seat.agent, f, &mut self.checker)));
-            findings.extend(uncertain.into_iter().map(|finding| Reported::unchecked(&seat.agent, finding)));
+            let Some(Inspection { issues, classes, uncertain, .. }) = Self::inspection(panel, seat) else {
+                continue;
+            };
+            for (finding, class) in issues.into_iter().zip(classes) {
+                findings.push(Reported { class, ..Reported::check(&seat.agent, finding, &mut self.checker) });
+            }
+            // Only sync-sdd takes what an inspector could not confirm for a defect.
+            let weighed = |finding| match self.plan.is_self_review {
+                true => finding,
+                false => Finding { severity: Severity::L, score: Some(0), ..finding },
+            };
+            findings.extend(
+                uncertain.into_iter().map(|finding| Reported::unchecked(&seat.agent, weighed(finding))),
+            );
         }
         let (carried, changed) = (self.plan.carried.as_ref(), self.plan.shards.iter().flatten().collect());
-        let findings = self.memory.sift(findings, carried, &changed, &mut self.docket, &mut self.checker);
+        let mut findings = self.memory.sift(findings, carried, &changed, &mut self.docket, &mut self.checker);
+        let mut has_a_past = |it: &Reported| {
+            carried.is_some_and(|(batch, _)| it.source == format!("B{batch}"))
+                || self.memory.may_cover(&it.finding, &mut self.checker)
+        };
+        if self.plan.is_quick && !findings.iter().any(&mut has_a_past) {
+            let as_reported = |it: Reported| Issue { classification: it.class, ..it.into_issue() };
+            self.docket.issues.extend(findings.drain(..).map(as_reported));
+        }
 
         let mut sized: Vec<_> =
             findings.into_iter().map(|finding| (finding.line().len() + 1, finding)).collect();
@@ -255,19 +297,23 @@ impl<'a> Review<'a> {
                 Duty::Brief => continue,
                 Duty::Fixed { shard, .. } | Duty::Dynamic { shard, .. } => {
                     let inspection = answer.and_then(|answer| Inspection::read(answer).ok());
-                    inspection.map(|Inspection { issues, uncertain, unreviewed, doubt }| {
+                    let name = if let Duty::Fixed { name, .. } = duty { Some(name.as_str()) } else { None };
+                    inspection.map(|Inspection { issues, uncertain, unreviewed, doubt, .. }| {
                         doubt.iter().for_each(|doubt| account.doubted(agent, doubt));
                         issues
                             .iter()
                             .chain(&uncertain)
                             .for_each(|f| account.found(format!("{agent}/{}", f.id)));
-                        (Some(*shard), unreviewed)
+                        (Some((*shard, self.plan.files_of(name, *shard))), unreviewed)
                     })
                 }
                 Duty::Audit { findings } => {
                     let audit = answer.and_then(|answer| Audit::read(answer).ok());
                     let (docket, checker) = (&mut self.docket, &mut self.checker);
-                    let raised = reconcile(docket, findings, audit.as_ref(), checker, &mut self.warnings);
+                    let merging =
+                        if self.plan.is_self_review { Merging::KeepsHighest } else { Merging::MayLower };
+                    let raised =
+                        reconcile(docket, findings, audit.as_ref(), merging, checker, &mut self.warnings);
                     let mut raised: Vec<_> =
                         raised.into_iter().map(|f| Reported::check(agent, f, checker)).collect();
                     raised.iter().for_each(|finding| account.found(finding.name()));
@@ -291,7 +337,8 @@ impl<'a> Review<'a> {
                 }
             }
         }
-        self.docket.number();
+        self.docket.rank(report.thresholds, report.minor_below);
+        self.docket.identify(&self.memory.earlier, &mut self.checker);
         self.memory.recall(&mut self.docket, &mut self.checker);
         self.memory.check_references(&mut self.docket, &mut self.checker, &mut self.warnings);
         report.warnings.extend(self.warnings);

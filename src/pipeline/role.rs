@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Depth;
 use crate::findings::Thresholds;
 
 /// A month: far above any real attempt, and far below where clocks overflow.
@@ -32,11 +33,16 @@ pub struct Role {
     pub include: Vec<String>,
     /// Files that hold the project's rules, looked for at the root and beside changed files.
     pub guidelines: Vec<String>,
+    /// How many agents review. It names the inspectors, unless `inspectors` does.
+    pub depth: Option<Depth>,
     /// The fixed inspectors, by name.
     pub inspectors: IndexMap<String, Inspector>,
-    /// How many inspectors the briefer adds.
-    pub dynamic: Bounds,
+    /// How many inspectors the briefer adds. By default none at a depth, and up to four beside listed inspectors.
+    pub dynamic: Option<Bounds>,
     pub thresholds: Thresholds,
+    /// An issue with a lower score is minor. 0 makes none minor.
+    #[schemars(range(max = 100))]
+    pub minor_below: u8,
     /// The language of the findings. By default English.
     pub language: Option<String>,
     /// Seconds that one attempt may take.
@@ -73,10 +79,10 @@ impl Default for Role {
             exclude: Vec::new(),
             include: Vec::new(),
             guidelines: guidelines.map(String::from).into(),
-            inspectors: ["flow", "consistency", "compliance"]
-                .map(|name| (name.to_owned(), Inspector::default()))
-                .into(),
-            dynamic: Bounds::default(),
+            depth: None,
+            inspectors: IndexMap::new(),
+            dynamic: None,
+            minor_below: 50,
             thresholds: Thresholds::default(),
             language: None,
             timeout: 900,
@@ -97,11 +103,14 @@ pub struct Inspector {
     pub prompt: Option<String>,
     /// Allows the engine's own web search. Needs trust.
     pub web: bool,
+    /// It runs only if the change touches one of these paths or globs, and reports on those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
 }
 
 impl Default for Inspector {
     fn default() -> Self {
-        Self { enabled: true, prompt: None, web: false }
+        Self { enabled: true, prompt: None, web: false, paths: Vec::new() }
     }
 }
 

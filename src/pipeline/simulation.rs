@@ -329,7 +329,7 @@ fn simulate(seed: u64) -> Report {
         (stage, Start { asked: level.clone(), level, otherwise: None })
     });
     let chain = Chain { floor: rng.usize(0..levels.len()), levels, fallback: rng.bool().then(|| level(0)) };
-    let rules = Rules { chain, starts: starts.into(), timeout_secs: 900 };
+    let rules = Rules { chain, starts: starts.into(), timeout_secs: 900, mends_slips: true };
     let plan = Plan {
         fixed: Role::default().inspectors.into_keys().take(rng.usize(1..=3)).collect(),
         dynamic: Bounds { min: rng.usize(0..2), max: rng.usize(0..5) },

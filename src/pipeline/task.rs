@@ -16,6 +16,8 @@ pub enum Stage {
     Fixer,
     Critic,
     Gate,
+    /// Matches issues with known defects, in an eval.
+    Judge,
 }
 
 impl Stage {
@@ -64,9 +66,30 @@ pub struct Task {
     /// The documents that the prompt names without their content. An agent without tools cannot read them.
     #[serde(default)]
     pub unshown: Vec<String>,
+    /// The case of an eval that it belongs to.
+    #[serde(default)]
+    pub case: Option<String>,
+    /// The bytes at the end of the shared prompt that hold commit messages. An answer outlasts a change of those.
+    #[serde(default)]
+    pub message_bytes: usize,
 }
 
 impl Task {
+    pub fn new(agent: &str, stage: Stage, prompt: Prompt, schema: Option<Arc<serde_json::Value>>) -> Self {
+        let (web, answer_file, unshown, case, message_bytes) = Default::default();
+        Self {
+            agent: agent.to_owned(),
+            stage,
+            prompt,
+            schema,
+            web,
+            answer_file,
+            unshown,
+            case,
+            message_bytes,
+        }
+    }
+
     /// A fixer edits its checkout, and its answer is the diff. Every other agent only reads.
     pub fn writes(&self) -> bool {
         self.stage == Stage::Fixer

@@ -137,6 +137,7 @@ impl Policy {
             _ => Ok(None),
         };
         let text = match &self.source {
+            _ if self.is_homeless => Ok(None),
             Source::Commit(commit) => at(commit),
             _ => home.read(kind.relative),
         };

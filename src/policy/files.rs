@@ -154,6 +154,7 @@ impl Policy {
     fn in_home(&self, home: &Home, relative: &str) -> Result<Option<File>> {
         let path = home.shown(relative);
         let found = match &self.source {
+            _ if self.is_homeless => None,
             Source::WorkTree => home.read(relative)?.map(|text| (path, text)),
             Source::Commit(commit) => decoded(&locked(&self.commits).at(commit, &path)?)
                 .map(|text| (format!("{commit:.12}:{path}"), text)),

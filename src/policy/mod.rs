@@ -82,6 +82,8 @@ pub struct Policy {
     source: Source,
     /// The paths and globs that a pipeline's own stages write, which are work and no policy.
     products: Vec<String>,
+    /// Nothing in the repository's home counts.
+    is_homeless: bool,
     store: Arc<Store>,
     commits: Arc<Mutex<Commits>>,
     notes: Arc<Mutex<Notes>>,
@@ -112,10 +114,16 @@ impl Policy {
             commits: Arc::new(Commits::of(&repo).into()),
             notes: Arc::new(notes.into()),
             products: Vec::new(),
+            is_homeless: false,
             store: store.clone(),
             source,
             repo,
         })
+    }
+
+    /// That of an eval's case: the guidelines of its `base`, and none of the repository's settings, prompts or decisions.
+    pub fn of_case(store: &Arc<Store>, repo: Repo, base: String) -> Result<Self> {
+        Ok(Self { is_homeless: true, ..Self::new(store, repo, Source::Commit(base))? })
     }
 
     pub fn leave_to_the_work(&mut self, products: Vec<String>) {

@@ -32,7 +32,7 @@ fn audited(report: &Report) -> Value {
         "counts": report.counts,
         "files": report.coverage.reviewed,
         "issues": without(json!(docket.issues), &["code", "anchor", "context"]),
-        "fp_eliminated": without(json!(docket.fp_eliminated), &["issue"]),
+        "fp_eliminated": without(json!(docket.fp_eliminated), &["issue", "claim"]),
         "suppressed": docket.suppressed,
         "escalations": report.escalations,
         "notes": docket.notes,

@@ -34,7 +34,7 @@ impl Repo {
         Ok(Tip { commit: self.resolve(&ours)?, branch })
     }
 
-    fn fetch(&self, remote: &str, refspec: &str) -> Result<()> {
+    pub(super) fn fetch(&self, remote: &str, refspec: &str) -> Result<()> {
         let mut git = Git::online(&self.root)
             .args(["fetch", "-q", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head"])
             .args(["--no-recurse-submodules", "--no-auto-gc", "--", remote, refspec])

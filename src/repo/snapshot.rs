@@ -52,6 +52,13 @@ pub struct Snapshot {
     pub(super) objects: Arc<Mutex<Option<Objects>>>,
 }
 
+/// A line that a search found.
+pub struct Found {
+    pub path: String,
+    pub number: usize,
+    pub text: String,
+}
+
 impl Snapshot {
     pub(super) fn with_objects<T>(&self, read: impl FnOnce(&mut Objects) -> Result<T>) -> Result<T> {
         let mut kept = locked(&self.objects);
@@ -134,8 +141,22 @@ impl Snapshot {
 
     /// The first `max` lines that match a Perl regular expression, as `path:line:text`.
     pub fn grep(&self, pattern: &str, path: Option<&str>, max: usize) -> Result<Vec<String>> {
+        let found = self.search(&["-P", "-e", pattern], path, max)?;
+        Ok(found.into_iter().map(|Found { path, number, text }| format!("{path}:{number}:{text}")).collect())
+    }
+
+    /// The first `max` lines that hold one of these words.
+    pub fn find_words(&self, words: &[&str], max: usize) -> Result<Vec<Found>> {
+        let pattern =
+            format!(r"\b({})\b", Vec::from_iter(words.iter().map(|word| regex::escape(word))).join("|"));
+        self.search(&["-P", "-e", &pattern], None, max)
+    }
+
+    fn search(&self, pattern: &[&str], path: Option<&str>, max: usize) -> Result<Vec<Found>> {
         let mut grep = store::git(&self.store)
-            .args(["grep", "-z", "-n", "-I", "-P", "-e", pattern, &self.tree, "--"])
+            .args(["grep", "-z", "-n", "-I"])
+            .args(pattern)
+            .args([&self.tree, "--"])
             .args(path.filter(|path| !path.is_empty()))
             .stream()?;
         let mut matches = Vec::new();
@@ -150,9 +171,12 @@ impl Snapshot {
             if !line.ends_with(b"\n") {
                 grep.out.skip_until(b'\n')?;
             }
-            let place = git::lossy(&[name, number].concat()).replace('\0', ":");
-            let place = place.get(self.tree.len() + 1..).unwrap_or_default();
-            matches.push(format!("{place}{}", text::head(&git::lossy(line.trim_ascii_end()), MATCH_BYTES)));
+            let [name, number] = [name, number].map(|field| git::lossy(&field).replace('\0', ""));
+            matches.push(Found {
+                path: name.get(self.tree.len() + 1..).unwrap_or_default().to_owned(),
+                number: number.parse()?,
+                text: text::head(&git::lossy(line.trim_ascii_end()), MATCH_BYTES),
+            });
         }
         Ok(matches)
     }

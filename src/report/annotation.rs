@@ -10,11 +10,15 @@ pub struct Annotation<'a> {
     pub lines: Option<(usize, usize)>,
 }
 
-/// The issues that are still in the code.
+/// The issues that are still in the code, and are not minor.
 ///
 /// Viewers drop or reject one without a file. So where none is cited, it goes on a reviewed one.
 pub fn annotations(report: &Report) -> impl Iterator<Item = Annotation<'_>> {
-    let unfixed = report.docket.issues.iter().filter(|issue| issue.resolution != Some(Resolution::Fixed));
+    let unfixed = report
+        .docket
+        .issues
+        .iter()
+        .filter(|issue| !issue.minor && issue.resolution != Some(Resolution::Fixed));
     unfixed.map(|issue| {
         let (code, reviewed) = (issue.cited.code.as_ref(), &report.coverage.reviewed);
         let named = || {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::markdown;
+use super::{Minor, markdown, outline};
 use crate::base::text::count;
 use crate::findings::Issue;
 use crate::pipeline::Report;
@@ -14,14 +14,16 @@ const SHORT_TEXT_BYTES: usize = 700;
 /// More comments than this bury a pull request, and risk GitHub's limit on creating content.
 const MOST_COMMENTS: usize = 50;
 
-pub fn review(report: &Report) -> Value {
+pub fn review(report: &Report, minor: Minor) -> Value {
     let (mut comments, mut blocks) = (Vec::new(), Vec::new());
-    for issue in &report.docket.issues {
+    for issue in outline::issues(report, minor) {
         let mut text = markdown::issue(issue, usize::MAX);
         if text.len() > BODY_BYTES / 2 {
             text = markdown::issue(issue, SHORT_TEXT_BYTES);
         }
-        match place(report, issue).filter(|_| issue.is_open() && comments.len() < MOST_COMMENTS) {
+        match place(report, issue)
+            .filter(|_| issue.is_open() && !issue.minor && comments.len() < MOST_COMMENTS)
+        {
             Some(mut comment) => {
                 comment["body"] = text.into();
                 comments.push(comment);
@@ -31,7 +33,7 @@ pub fn review(report: &Report) -> Value {
     }
     let mut body = markdown::opening(report, SHORT_TEXT_BYTES);
     let mut left_out = 0;
-    for block in blocks.into_iter().chain(markdown::closing(report)) {
+    for block in blocks.into_iter().chain(markdown::closing(report, minor)) {
         if body.len() + block.len() > BODY_BYTES {
             left_out += 1;
         } else {

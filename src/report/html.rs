@@ -1,13 +1,13 @@
 //! A report as one page that loads nothing and runs nothing.
 
-use super::outline;
+use super::{Minor, outline};
 use crate::base::{stamp, text};
 use crate::findings::{Issue, Verdict};
 use crate::pipeline::Report;
 
 const STYLE: &str = include_str!("page.css");
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &Report, minor: Minor) -> String {
     let (verdict, caveat) = (outline::verdict(report), outline::caveat(report));
     let tone = match report.verdict {
         Some(Verdict::NoGo) => "critical",
@@ -21,8 +21,8 @@ pub fn render(report: &Report) -> String {
         escape(&subject(report)),
         escape(&outline::tally(report)),
     ));
-    body.extend(report.docket.issues.iter().map(issue));
-    for (title, entries) in outline::sections(report) {
+    body.extend(outline::issues(report, minor).map(issue));
+    for (title, entries) in outline::sections(report, minor) {
         let entries: String = entries.iter().map(|entry| format!("<li>{}</li>\n", prose(entry))).collect();
         body.push(format!("<section>\n<h2>{}</h2>\n<ul>\n{entries}</ul>\n</section>", escape(title)));
     }

@@ -4,15 +4,15 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::outline;
+use super::{Minor, outline};
 use crate::base::text::{fenced, head, inert, one_line};
 use crate::findings::Issue;
 use crate::pipeline::Report;
 
-pub fn render(report: &Report) -> String {
-    let issues = report.docket.issues.iter().map(|it| issue(it, usize::MAX));
+pub fn render(report: &Report, minor: Minor) -> String {
+    let issues = outline::issues(report, minor).map(|it| issue(it, usize::MAX));
     let blocks: Vec<_> =
-        [opening(report, usize::MAX)].into_iter().chain(issues).chain(closing(report)).collect();
+        [opening(report, usize::MAX)].into_iter().chain(issues).chain(closing(report, minor)).collect();
     blocks.join("\n\n") + "\n"
 }
 
@@ -49,13 +49,13 @@ pub fn issue(issue: &Issue, most: usize) -> String {
 }
 
 /// What follows the issues, as blocks.
-pub fn closing(report: &Report) -> Vec<String> {
+pub fn closing(report: &Report, minor: Minor) -> Vec<String> {
     let section = |(title, entries): (_, Vec<String>)| {
         let entries: String = entries.iter().map(|entry| format!("\n- {}", line(entry))).collect();
         format!("### {title}\n{entries}")
     };
     let spending = outline::spending(report).map(|text| format!("---\n\n{}", line(&text)));
-    outline::sections(report).into_iter().map(section).chain(spending).collect()
+    outline::sections(report, minor).into_iter().map(section).chain(spending).collect()
 }
 
 /// Paragraphs and code blocks. A block is fenced anew and loses its language, which could be `suggestion`.

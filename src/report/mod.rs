@@ -15,7 +15,16 @@ mod tests;
 use anyhow::Result;
 use serde_json::to_string_pretty;
 
+pub use self::outline::cost;
 use crate::pipeline::Report;
+
+/// How the minor issues are shown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Minor {
+    /// A line for each.
+    Folded,
+    Whole,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -34,13 +43,13 @@ pub enum Format {
 }
 
 /// The whole document, with a line end after it.
-pub fn render(format: Format, report: &Report) -> Result<String> {
+pub fn render(format: Format, report: &Report, minor: Minor) -> Result<String> {
     Ok(match format {
-        Format::Markdown => markdown::render(report),
-        Format::Html => html::render(report),
+        Format::Markdown => markdown::render(report, minor),
+        Format::Html => html::render(report, minor),
         Format::Sarif => to_string_pretty(&sarif::log(report))? + "\n",
         Format::Rdjson => to_string_pretty(&rdjson::result(report))? + "\n",
-        Format::Github => to_string_pretty(&github::review(report))? + "\n",
+        Format::Github => to_string_pretty(&github::review(report, minor))? + "\n",
         Format::Json => to_string_pretty(report)? + "\n",
     })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Minor;
 use crate::base::text::{self, count, name_of};
 use crate::findings::{Citation, Class, Excerpt, Issue, Severity};
 use crate::pipeline::{AgentStatus, Report, Skipped, Status};
@@ -30,7 +31,8 @@ pub fn tally(report: &Report) -> String {
     if report.verdict.is_none() || (report.message.is_some() && report.batch.is_none()) {
         return report.message.clone().filter(|_| caveat(report).is_none()).unwrap_or_default();
     }
-    let issues = &report.docket.issues;
+    let (issues, minor): (Vec<_>, Vec<_>) = report.docket.issues.iter().partition(|issue| !issue.minor);
+    let minor = if minor.is_empty() { String::new() } else { format!(" and {} minor", minor.len()) };
     let by_severity: Vec<_> = [Severity::C, Severity::H, Severity::M, Severity::L]
         .into_iter()
         .map(|severity| (issues.iter().filter(|issue| issue.finding.severity == severity).count(), severity))
@@ -39,8 +41,9 @@ pub fn tally(report: &Report) -> String {
         .collect();
     let files = count(report.coverage.reviewed.len(), "reviewed file");
     match issues.len() {
-        0 => format!("no issues in {files}"),
-        number => format!("{} ({}) in {files}", count(number, "issue"), by_severity.join(", ")),
+        0 if minor.is_empty() => format!("no issues in {files}"),
+        0 => format!("{} in {files}", count(report.docket.issues.len(), "minor issue")),
+        number => format!("{} ({}){minor} in {files}", count(number, "issue"), by_severity.join(", ")),
     }
 }
 
@@ -81,7 +84,12 @@ pub fn tags(issue: &Issue) -> Vec<String> {
         Citation::Missing => "citation missing: the cited code was not found",
     };
     let deleted = issue.cited.code.as_ref().is_some_and(|code| code.deleted);
-    let tags = [issue.finding.category.as_str(), class, citation, if deleted { "deleted code" } else { "" }];
+    let score = issue
+        .finding
+        .score
+        .map(|score| format!("score {score}{}", if issue.minor { " (minor)" } else { "" }));
+    let deleted = if deleted { "deleted code" } else { "" };
+    let tags = [score.as_deref().unwrap_or_default(), &issue.finding.category, class, citation, deleted];
     tags.into_iter().filter(|tag| !tag.is_empty()).map(str::to_owned).collect()
 }
 
@@ -107,12 +115,14 @@ pub fn fields(issue: &Issue) -> Vec<(&'static str, String)> {
     let quote_is_shown = issue.cited.code.is_some() && issue.cited.citation >= Citation::Relocated;
     [
         (QUOTED, if quote_is_shown { String::new() } else { finding.evidence.clone() }),
+        ("Also at", finding.locations.get(1..).unwrap_or_default().join(", ")),
         ("Detail", finding.detail.clone()),
         ("Impact", finding.impact.clone()),
         ("Fix", finding.recommendation.clone()),
         ("Options", options.join("\n")),
         ("Reference", issue.reference.clone().unwrap_or_default()),
         ("Lowered", lowered.unwrap_or_default()),
+        ("Scored", issue.score_reason.clone().filter(|_| issue.lowered.is_none()).unwrap_or_default()),
         ("Earlier", lapsed.unwrap_or_default()),
         ("Found by", issue.source.replace('+', ", ")),
         ("Decision", issue.user_decision.as_ref().map(name_of).unwrap_or_default()),
@@ -150,8 +160,13 @@ pub fn code(excerpt: &Excerpt) -> Vec<CodeLine> {
     excerpt.text.lines().zip(excerpt.first_line..).map(line).collect()
 }
 
+/// The issues that stand whole.
+pub fn issues(report: &Report, minor: Minor) -> impl Iterator<Item = &Issue> {
+    report.docket.issues.iter().filter(move |issue| !issue.minor || minor == Minor::Whole)
+}
+
 /// The lists that follow the issues, with their titles. Each entry is one line, and no list is empty.
-pub fn sections(report: &Report) -> Vec<(&'static str, Vec<String>)> {
+pub fn sections(report: &Report, minor: Minor) -> Vec<(&'static str, Vec<String>)> {
     fn each<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> Vec<String> {
         items.into_iter().map(|item| text::one_line(&line(item))).collect()
     }
@@ -163,7 +178,26 @@ pub fn sections(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         reason.map_or(agent.name.clone(), |reason| format!("{}: {reason}", agent.name))
     });
     let eliminated = each(&docket.fp_eliminated, |it| {
-        format!("{} ({}, {}, from {}): {}", it.summary, it.severity.word(), it.location, it.source, it.reason)
+        let id = it.claim.as_ref().map(|claim| format!("{} ", claim.finding.id)).unwrap_or_default();
+        format!(
+            "{id}{} ({}, {}, from {}): {}",
+            it.summary,
+            it.severity.word(),
+            it.location,
+            it.source,
+            it.reason
+        )
+    });
+    let folded = each(docket.issues.iter().filter(|issue| issue.minor && minor == Minor::Folded), |issue| {
+        let (it, state) = (&issue.finding, issue.resolution.as_ref().map(|it| format!(", {}", name_of(it))));
+        format!(
+            "{} {} ({}, {}{})",
+            it.id,
+            it.summary,
+            it.severity.word(),
+            it.location,
+            state.unwrap_or_default()
+        )
     });
     let suppressed = each(&docket.suppressed, |it| {
         let (severity, decision) = (it.severity.word(), name_of(&it.decision));
@@ -187,6 +221,7 @@ pub fn sections(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         )
     });
     [
+        ("Minor", folded),
         ("Did not complete", unfinished),
         ("Eliminated", eliminated),
         ("Suppressed", suppressed),
@@ -231,16 +266,20 @@ pub fn spending(report: &Report) -> Option<String> {
             format!("{} tokens in{cached}, {} out", grouped(usage.input_tokens), grouped(usage.output_tokens))
         }
     };
-    let cost = match usage.cost_usd {
-        None => "unknown".to_owned(),
-        Some(cost) if cost > 0.0 && cost < 0.01 => "under $0.01".to_owned(),
-        Some(cost) => format!("${cost:.2}"),
-    };
+    let cost = cost(usage.cost_usd);
     let time = match report.duration_ms / 1000 {
         ..60 => format!("{:.1} s", report.duration_ms as f64 / 1000.0),
         seconds => format!("{} min {} s", seconds / 60, seconds % 60),
     };
     (!report.agents.is_empty()).then(|| format!("{tokens} · cost {cost} · {time}"))
+}
+
+pub fn cost(usd: Option<f64>) -> String {
+    match usd {
+        None => "unknown".to_owned(),
+        Some(cost) if cost > 0.0 && cost < 0.01 => "under $0.01".to_owned(),
+        Some(cost) => format!("${cost:.2}"),
+    }
 }
 
 fn grouped(number: u64) -> String {

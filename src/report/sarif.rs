@@ -1,6 +1,6 @@
 //! A report as a SARIF 2.1.0 log.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_sarif::sarif::{
     self, ArtifactLocation, Invocation, Location, Message, Notification, PhysicalLocation, Region,
@@ -17,8 +17,7 @@ const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 pub fn log(report: &Report) -> Sarif {
-    let mut seen = HashMap::new();
-    let results: Vec<_> = annotation::annotations(report).map(|it| result(it, &mut seen)).collect();
+    let results: Vec<_> = annotation::annotations(report).map(result).collect();
     let rules: BTreeSet<_> = results.iter().filter_map(|result| result.rule_id.clone()).collect();
     let driver = ToolComponent::builder()
         .name("assize")
@@ -58,15 +57,8 @@ fn category(report: &Report) -> String {
     parts.into_iter().flatten().fold("assize/".to_owned(), |id, part| format!("{id}{part}/"))
 }
 
-/// `seen` counts the fingerprints so far, so that two issues on the same code stay two.
-fn result(Annotation { issue, path, lines }: Annotation, seen: &mut HashMap<String, usize>) -> sarif::Result {
+fn result(Annotation { issue, path, lines }: Annotation) -> sarif::Result {
     let rule = annotation::rule(issue);
-    let place = match (&issue.cited.code, &issue.cited.anchor) {
-        (Some(code), Some(anchor)) => [&code.path, anchor],
-        _ => [&issue.finding.location, &issue.finding.summary],
-    };
-    let print = fingerprint(place.into_iter().chain([&rule]))[..32].to_owned();
-    let occurrence = seen.entry(print.clone()).and_modify(|count| *count += 1).or_insert(1);
     let level = match issue.finding.severity {
         Severity::C | Severity::H => ResultLevel::Error,
         Severity::M => ResultLevel::Warning,
@@ -76,7 +68,7 @@ fn result(Annotation { issue, path, lines }: Annotation, seen: &mut HashMap<Stri
         .rule_id(rule)
         .level(level)
         .message(message(&outline::plain(issue)))
-        .partial_fingerprints(BTreeMap::from([("assize/v1".to_owned(), format!("{print}:{occurrence}"))]))
+        .partial_fingerprints(BTreeMap::from([("assize/v1".to_owned(), issue.fingerprint.clone())]))
         .build();
     result.locations = path.map(|path| vec![location(path, lines.unwrap_or((1, 1)))]);
     result.suppressions = (!issue.is_open()).then(|| vec![Suppression::builder().kind("external").build()]);

@@ -3,7 +3,7 @@
 use console::{Style, Term, measure_text_width, style};
 use textwrap::{Options, WordSplitter};
 
-use super::outline;
+use super::{Minor, outline};
 use crate::base::text::{inert, one_line};
 use crate::findings::{Issue, Severity, Verdict};
 use crate::pipeline::Report;
@@ -12,7 +12,7 @@ use crate::pipeline::Report;
 const WIDEST: usize = 100;
 const LABEL_WIDTH: usize = 12;
 
-pub fn verdict(report: &Report) -> String {
+pub fn verdict(report: &Report, minor: Minor) -> String {
     let caveat = outline::caveat(report);
     let colour = match report.verdict {
         Some(Verdict::NoGo) => Style::new().red(),
@@ -26,13 +26,20 @@ pub fn verdict(report: &Report) -> String {
     let mut blocks: Vec<_> =
         caveat.iter().map(|text| style(wrap(text, 0)).yellow().bold().to_string()).collect();
     blocks.push(headline.clone());
-    blocks.extend(report.docket.issues.iter().map(|it| issue(it).trim_end().to_owned()));
-    for (title, entries) in outline::sections(report) {
+    blocks.extend(outline::issues(report, minor).map(|it| issue(it).trim_end().to_owned()));
+    for (title, entries) in outline::sections(report, minor) {
         let entries: Vec<_> = entries.iter().map(|entry| format!("  - {}", wrap(entry, 4))).collect();
         blocks.push(format!("{}\n{}", style(title).bold(), entries.join("\n")));
     }
     // By now the issues have pushed the first verdict line off the screen.
     let mut footer: Vec<_> = (report.docket.issues.len() > 1).then_some(headline).into_iter().collect();
+    if let Some(batch) =
+        report.batch.filter(|_| outline::issues(report, minor).count() < report.docket.issues.len())
+    {
+        footer.push(
+            style(format!("`assize show B{batch} --minor` prints the minor issues whole.")).dim().to_string(),
+        );
+    }
     footer.extend(outline::spending(report).map(|text| style(text).dim().to_string()));
     footer.extend(report.dir.iter().map(|dir| style(format!("Records: {}", line(dir))).dim().to_string()));
     if let Some((name, batch)) = report.schedule.as_ref().zip(report.batch) {

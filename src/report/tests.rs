@@ -49,11 +49,11 @@ fn report() -> Report {
 }
 
 fn parsed(format: Format, report: &Report) -> Value {
-    serde_json::from_str(&render(format, report).unwrap()).unwrap()
+    serde_json::from_str(&render(format, report, Minor::Folded).unwrap()).unwrap()
 }
 
 fn screen(report: &Report) -> String {
-    console::strip_ansi_codes(&terminal::verdict(report)).into_owned()
+    console::strip_ansi_codes(&terminal::verdict(report, Minor::Folded)).into_owned()
 }
 
 #[test]
@@ -63,7 +63,9 @@ fn the_views_for_people_leave_nothing_out() {
                  eliminated suppressed resolved notes unfinished escalated skipped warning";
     let facts =
         ["NO-GO", "2 issues (1 critical, 1 low)", "citation missing", "approved", "12,345", "cost unknown"];
-    for view in [screen(&report), markdown::render(&report), html::render(&report)] {
+    for view in
+        [screen(&report), markdown::render(&report, Minor::Folded), html::render(&report, Minor::Folded)]
+    {
         for part in names.split(' ').map(|name| format!("the {name}")).chain(facts.map(String::from)) {
             assert!(view.contains(&part), "{part:?} is not in:\n{view}");
         }
@@ -87,9 +89,9 @@ fn a_review_that_is_not_whole_says_so_first() {
         [(&incomplete, "This review is incomplete"), (&failed, "This review failed. Cause: No engine.")]
     {
         assert!(screen(report).starts_with(words));
-        assert!(markdown::render(report).starts_with(&format!("> [!WARNING]\n> {words}")));
+        assert!(markdown::render(report, Minor::Folded).starts_with(&format!("> [!WARNING]\n> {words}")));
         for format in Format::value_variants().iter().filter(|format| **format != Format::Json) {
-            assert!(render(*format, report).unwrap().contains(words), "{format:?}");
+            assert!(render(*format, report, Minor::Folded).unwrap().contains(words), "{format:?}");
         }
         assert_eq!(parsed(Format::Sarif, report)["runs"][0]["invocations"][0]["executionSuccessful"], false);
     }
@@ -105,25 +107,6 @@ fn many_skipped_files_are_summed_up() {
         .skipped
         .extend((0..500).map(|n| Skipped { path: format!("v/{n}"), reason: "vendored".into() }));
     assert!(screen(&report).contains("  - the skipped: binary\n  - v/0, v/1, v/2 and 497 more: vendored\n"));
-}
-
-#[test]
-fn a_fingerprint_follows_the_code_and_the_category() {
-    let prints = |report: &Report| {
-        let results = parsed(Format::Sarif, report)["runs"][0]["results"].take();
-        results.as_array().unwrap().iter().map(|it| it["partialFingerprints"].clone()).collect::<Vec<_>>()
-    };
-    let first = prints(&report())[0].clone();
-    let mut moved = report();
-    let issue = &mut moved.docket.issues[0];
-    (issue.finding.id, issue.finding.summary) = ("A7".into(), "reworded".into());
-    (issue.finding.location, issue.finding.category) = ("src/é a.py:5".into(), "The Category".into());
-    issue.cited.code.as_mut().unwrap().line = 5;
-    moved.docket.issues[1] = moved.docket.issues[0].clone();
-    assert_eq!(prints(&moved)[0], first);
-    assert_ne!(prints(&moved)[1], first);
-    moved.docket.issues[0].cited.anchor = Some("1:other".into());
-    assert_ne!(prints(&moved)[0], first);
 }
 
 #[test]
@@ -222,13 +205,13 @@ proptest! {
             _ => format!("{text}x{text}"),
         });
         let plain = report_with(str::to_owned);
-        prop_assert_eq!(markup(&markdown::render(&report)), markup(&markdown::render(&plain)));
+        prop_assert_eq!(markup(&markdown::render(&report, Minor::Folded)), markup(&markdown::render(&plain, Minor::Folded)));
 
         let tags = |page: String| page.replace("<code>", "").replace("</code>", "").matches(['<', '"']).count();
-        prop_assert_eq!(tags(html::render(&report)), tags(html::render(&plain)));
+        prop_assert_eq!(tags(html::render(&report, Minor::Folded)), tags(html::render(&plain, Minor::Folded)));
 
         // Colours may be on, so ESC is looked for with the sequence that the text has.
-        let shown = terminal::verdict(&report);
+        let shown = terminal::verdict(&report, Minor::Folded);
         assert!(!shown.contains(['\r', '\0', '\u{9b}', '\u{202e}']));
         assert!(!shown.contains("\x1b[2J"));
 

@@ -87,6 +87,11 @@ impl Store {
         })
     }
 
+    /// Holds the scratch repositories of evals in `cases/`, and in `mirrors/` what they fetched.
+    pub fn eval_dir(&self) -> PathBuf {
+        self.dir.join("eval")
+    }
+
     /// A run's private directory.
     pub fn run_dir(&self, run: &str) -> PathBuf {
         self.dir.join("runs").join(run)

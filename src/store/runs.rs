@@ -51,7 +51,9 @@ pub struct RunFilter<'a> {
 }
 
 fn record(row: &Row) -> rusqlite::Result<RunRecord> {
-    Ok(RunRecord { report: json(row, 0)?, request: json(row, 1)?, pin: json(row, 2)? })
+    let mut report: Report = json(row, 0)?;
+    report.docket.complete();
+    Ok(RunRecord { report, request: json(row, 1)?, pin: json(row, 2)? })
 }
 
 pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {

@@ -118,7 +118,7 @@ fn an_uncertain_compliance_row_is_a_finding() {
     let issue = &sandbox.review(0)["issues"][0];
     assert_eq!(
         (&issue["from"][0], &issue["severity"], &issue["citation"]),
-        (&json!("inspector-compliance/U1"), &json!("M"), &json!("unchecked"))
+        (&json!("inspector-compliance/U1"), &json!("L"), &json!("unchecked"))
     );
     assert_eq!(
         sandbox.yaml(".assize/project/reviews/code/B1/findings-inspector-compliance.yaml")["compliance"],

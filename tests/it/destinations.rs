@@ -153,7 +153,7 @@ fn init_leaves_engines_to_the_users_own_file() {
     assert_has(sandbox.run(&["init"]).exits(0).stdout, &format!("wrote {}", own.display()));
     assert_has(std::fs::read_to_string(&own).unwrap(), "# levels:");
     assert_lacks(sandbox.read(SETTINGS), "levels:");
-    sandbox.config("deny_patterns: [mine]\n");
+    sandbox.exact_config("deny_patterns: [mine]\n");
     sandbox.run(&["init"]).exits(0);
     assert_eq!(std::fs::read_to_string(own).unwrap(), "deny_patterns: [mine]\n");
 }

@@ -45,7 +45,7 @@ fn a_sticky_level_lasts_until_flags_a_reset_or_its_time() {
         let report = sandbox.run(&[&["review", "--json", "--fresh"], args].concat()).exits(0).json();
         attempts(&report, "inspector-consistency").remove(0)
     };
-    sandbox.answer("inspector-flow@L1", "prose");
+    sandbox.script("inspector-flow@L1", "exit 0");
     assert_eq!([start(&[]), start(&[]), start(&["--inspector-effort", "high"])], ["L1 ok", "L2 ok", "L1 ok"]);
     assert_eq!(sandbox.yaml(".assize/session/state.yaml")["escalation"]["review"]["inspectors"], "L2");
     assert_has(sandbox.run(&["reset"]).exits(0).stdout, "1 sticky level");

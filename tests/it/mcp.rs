@@ -113,8 +113,10 @@ async fn play_subagents(lead: &Lead, mut reply: Value) -> Value {
             assert_has(std::fs::read_to_string(prompt).unwrap(), "len(values) - 1");
             assert_has(&task["instruction"], prompt);
             match name.split('.').next().unwrap() {
-                "inspector-flow" => put(answer.as_ref(), json!({"issues": [finding("F1", "H")]}).to_string()),
-                "auditor" => answers[name] = "issues: [{from: inspector-flow/F1, classification: A}]".into(),
+                "inspector-lines" => {
+                    put(answer.as_ref(), json!({"issues": [finding("F1", "H")]}).to_string())
+                }
+                "auditor" => answers[name] = "issues: [{from: inspector-lines/F1, classification: A}]".into(),
                 "fixer-A1" => put(format!("{directory}/src/a.py").as_ref(), BASE_PY),
                 _ => answers[name] = "{issues: [], dynamic: []}".into(),
             }

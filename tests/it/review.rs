@@ -149,7 +149,7 @@ fn a_critical_on_code_that_does_not_exist_is_incomplete_and_never_fixed() {
 #[test]
 fn unchanged_code_calls_no_model_until_fresh() {
     let sandbox = Sandbox::new();
-    sandbox.answer("inspector-flow@L1", "prose");
+    sandbox.script("inspector-flow@L1", "exit 0");
     sandbox.reports("inspector-flow@L2", &[finding("F1", "H")]);
     let first = sandbox.review(0);
     let paid = sandbox.calls().len();

@@ -23,6 +23,7 @@ const IN_THE_STATE_DIRECTORY: &[&str] = &[
     "dispatch/engines.rs",
     "dispatch/gc.rs",
     "dispatch/logs.rs",
+    "dispatch/run/slips.rs",
     "dispatch/finalize/shelf.rs",
 ];
 

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::route::{Ask, Nothing};
 use crate::base::secrets::Secrets;
 use crate::base::{disk, refuse};
-use crate::dispatch::{Request, RunOptions};
+use crate::dispatch::{Request, RunOptions, Texts};
 use crate::findings::Verdict;
 use crate::levels::Pick;
-use crate::pipeline::{LONGEST_TIMEOUT_SECS, Stage};
+use crate::pipeline::{Depth, LONGEST_TIMEOUT_SECS, Stage};
 
 pub const KEY_HEADER: &str = "Idempotency-Key";
 
@@ -43,6 +43,14 @@ pub struct NewRun {
     max_tokens: Option<u64>,
     #[schemars(range(min = 0))]
     max_cost: Option<f64>,
+    /// What the change is for: a text, or a list of them.
+    #[serde(default)]
+    context: Texts,
+    depth: Option<Depth>,
+    /// For every stage.
+    engine: Option<String>,
+    /// For every stage.
+    model: Option<String>,
     /// Where each stage starts.
     #[serde(default)]
     stages: BTreeMap<Stage, Pick>,
@@ -52,9 +60,19 @@ pub struct NewRun {
 }
 
 impl From<Request> for NewRun {
-    fn from(Request { repo, role, paths, base, hold, since_last, fail_on, options, .. }: Request) -> Self {
+    fn from(
+        Request { repo, role, paths, base, hold, since_last, fail_on, context, options, .. }: Request,
+    ) -> Self {
         let RunOptions {
-            policy_from, fresh, timeout_secs: timeout, picks: stages, max_tokens, max_cost, ..
+            policy_from,
+            fresh,
+            timeout_secs: timeout,
+            picks: stages,
+            max_tokens,
+            max_cost,
+            depth,
+            every_stage,
+            ..
         } = options;
         let (role, hold, since_last, fresh) = (Some(role), Some(hold), Some(since_last), Some(fresh));
         Self {
@@ -71,6 +89,10 @@ impl From<Request> for NewRun {
             max_tokens,
             max_cost,
             stages,
+            context: Texts::Several(context),
+            depth,
+            engine: every_stage.engine,
+            model: every_stage.model,
             redact: Vec::new(),
         }
     }
@@ -89,7 +111,7 @@ impl NewRun {
     fn into_request(mut self) -> Result<Request> {
         // These become arguments of git and of agents' programs.
         let picked = self.stages.values().flat_map(|pick| [&pick.engine, &pick.model, &pick.effort]);
-        for value in picked.chain([&self.base, &self.policy_from]).flatten() {
+        for value in picked.chain([&self.base, &self.policy_from, &self.engine, &self.model]).flatten() {
             if value.is_empty() || value.starts_with('-') || value.contains(char::is_control) {
                 refuse!("{value:?} is empty, starts with a dash or holds a control character");
             }
@@ -111,6 +133,7 @@ impl NewRun {
             repo: self.repo,
             paths: self.paths,
             base: self.base,
+            context: self.context.into(),
             hold: self.hold.unwrap_or_default(),
             fail_on: self.fail_on,
             since_last: self.since_last.unwrap_or_default(),
@@ -119,6 +142,8 @@ impl NewRun {
                 fresh: self.fresh.unwrap_or_default(),
                 timeout_secs: self.timeout,
                 picks: self.stages,
+                every_stage: Pick { engine: self.engine, model: self.model, effort: None },
+                depth: self.depth,
                 max_tokens: self.max_tokens,
                 max_cost: self.max_cost,
                 ..RunOptions::default()

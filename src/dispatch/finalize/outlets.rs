@@ -36,7 +36,7 @@ impl Dispatcher {
     pub fn outlets(&self, record: &RunRecord) -> Outlets {
         // That of a critique or a gate review has its options in the same place, and no base.
         let request = Request::deserialize(&record.request).unwrap_or_default();
-        blocking(|| {
+        let outlets = blocking(|| {
             let setup = Repo::discover(&record.report.repo)
                 .and_then(|repo| Setup::around_review(&self.store, repo, &request));
             setup
@@ -54,6 +54,9 @@ impl Dispatcher {
                         },
                     }
                 })
-        })
+        });
+        // Nobody is to hear of a NO-GO on the old change of an eval.
+        let is_case = request.options.case.is_some();
+        if is_case { Outlets { storage: Storage::default(), notify: Vec::new(), ..outlets } } else { outlets }
     }
 }

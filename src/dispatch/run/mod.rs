@@ -1,6 +1,7 @@
 //! Carries out one run's panel: records what it proposes, and starts the attempts.
 
 mod outcomes;
+mod slips;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -82,14 +83,9 @@ impl World for Outside<'_> {
 /// All that shapes an answer, but for the level.
 pub fn task_key(task: &Task, snapshot: &Snapshot) -> String {
     let web = if task.web { "web" } else { "" };
-    fingerprint([
-        &snapshot.tree,
-        &snapshot.base_tree,
-        &task.agent,
-        web,
-        &task.prompt.shared,
-        &task.prompt.own,
-    ])
+    let shared = &task.prompt.shared[..task.prompt.shared.len() - task.message_bytes];
+    let parts = [&snapshot.tree, &snapshot.base_tree, &task.agent, web, shared, &task.prompt.own];
+    fingerprint(parts.into_iter().chain(task.case.as_deref()))
 }
 
 impl Run {
@@ -250,7 +246,10 @@ impl Run {
         if let Some(last) =
             tried.last().filter(|t| t.failure.cause == Cause::Unparsable && *t.level == started.level)
         {
-            task.prompt = task.prompt.corrected(&last.failure.reason);
+            match self.slip_before(&started) {
+                Some(slip) => task = task.mending(&slip, &last.failure.reason),
+                None => task.prompt = task.prompt.corrected(&last.failure.reason),
+            }
         }
         let (dispatcher, run, agent) = (self.dispatcher.clone(), self.id.clone(), started.agent.clone());
         let attempt = Attempt {

@@ -8,7 +8,7 @@ use crate::dispatch::slots::Slot;
 use crate::dispatch::{Setup, sticky};
 use crate::engine::{Reply, http};
 use crate::levels::Failure;
-use crate::pipeline::{CachedAnswer, Ending, Event, Finished, Mode, Report, Stage, Started, read_redacted};
+use crate::pipeline::{CachedAnswer, Ending, Event, Finished, Mode, Report, Stage, Started};
 
 const LONGEST_REASON_BYTES: usize = 1_000;
 
@@ -29,8 +29,7 @@ impl Run {
         let store = &self.dispatcher.store;
         for Ended { started, reply, mode, at, .. } in &all {
             let Some(agent) = self.panel.agent(&started.agent) else { continue };
-            let read =
-                reply.answer.clone().and_then(|text| read_redacted(agent.ask.stage, &text, &self.secrets));
+            let read = reply.answer.clone().and_then(|text| self.read_reply(agent, started, &text));
             let ending = match read {
                 Ok(answer) => {
                     let Started { level, last_resort, .. } = started.clone();

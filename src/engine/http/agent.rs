@@ -17,7 +17,7 @@ use crate::base::{self, aside, text};
 use crate::engine::{Assignment, MAX_LOG_BYTES, Progress, Reply};
 use crate::findings::{document, reply};
 use crate::levels::{Cause, Failure, Usage};
-use crate::pipeline::{self, LONGEST_TIMEOUT_SECS};
+use crate::pipeline::{self, LONGEST_TIMEOUT_SECS, slip};
 
 const DEFAULT_MAX_TURNS: u32 = 25;
 const MAX_CALLS_PER_TURN: usize = 20;
@@ -145,7 +145,7 @@ impl<'a> Agent<'a> {
                     "the answer was not valid, and its repair left part of it out",
                 ),
                 Ok(()) => return Ok(None),
-                Err(_) if task.stage.reviews() && repair::is_admission(&said.text) => {
+                Err(_) if task.stage.reviews() && slip::is_admission(&said.text) => {
                     return Err(Failure::new(
                         Cause::Unparsable,
                         format!("no review was done: {}", said.text),
@@ -157,7 +157,7 @@ impl<'a> Agent<'a> {
         // A model that ran on without end may stop when a schema binds it. Nothing else helps a cut reply.
         let bindable = task.schema.is_some() && self.features().contains(&Feature::Tools);
         let hopeless = said.stop == Stop::Limit
-            && (!bindable || said.text.is_empty() || repair::findings_in(&said.text) > 0);
+            && (!bindable || said.text.is_empty() || slip::findings_in(&said.text) > 0);
         if task.writes() || hopeless || self.transcript.was_repaired() {
             return Err(failure);
         }
@@ -167,7 +167,7 @@ impl<'a> Agent<'a> {
     fn dropped_findings(&self, repaired: &Said) -> bool {
         let broken = self.transcript.replies().nth_back(1).filter(|_| self.transcript.was_repaired());
         self.assignment.task.stage.reviews()
-            && broken.is_some_and(|broken| repair::lost_something(&broken.text, &repaired.text))
+            && broken.is_some_and(|broken| slip::lost_something(&broken.text, &repaired.text))
     }
 
     /// The final reply, after the objections that the model raised on its way and what it could not see.
@@ -188,7 +188,7 @@ impl<'a> Agent<'a> {
         if matches!(said.stop, Stop::Limit | Stop::Refused) || !self.wants_tools() {
             said.calls.clear();
         }
-        if said.stop == Stop::Limit && repair::findings_in(&said.text) == 0 {
+        if said.stop == Stop::Limit && slip::findings_in(&said.text) == 0 {
             said.text = text::head(&said.text, MAX_CUT_REPLY_BYTES);
         }
         if said.calls.is_empty() && said.stop != Stop::Paused {

@@ -23,9 +23,10 @@ pub struct Tool {
 const TOOLS: [Tool; 6] = [
     Tool {
         name: "read",
-        description: "Shows a file with line numbers. Paths start at the repository's root.",
+        description: "Shows a file with line numbers. Paths start at the repository's root. With `before`, it shows \
+                      the file as it was before the change.",
         required: &["path"],
-        optional: &[("start_line", "integer"), ("end_line", "integer")],
+        optional: &[("start_line", "integer"), ("end_line", "integer"), ("before", "boolean")],
     },
     Tool {
         name: "grep",
@@ -102,7 +103,10 @@ fn perform(workspace: &Workspace, call: &Call, limit: usize, secrets: &Secrets) 
 
     match tool.name {
         "read" => {
-            let Some(file) = text::decode(&existing()?) else { bail!("{path} is a binary file") };
+            let file = match wire::string(&arguments["before"]).as_str() {
+                "true" => workspace.read_before(path)?,
+                _ => text::decode(&existing()?).with_context(|| format!("{path} is a binary file"))?,
+            };
             let file = secrets.redact(&text::clean(&file));
             let first = number("start_line").unwrap_or(1);
             let lines = file.lines().zip(1..).take(number("end_line").unwrap_or(usize::MAX)).skip(first - 1);

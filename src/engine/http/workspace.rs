@@ -54,6 +54,14 @@ impl Workspace {
         }
     }
 
+    /// The text that a file had in the base.
+    pub fn read_before(&self, path: &str) -> Result<String> {
+        let Self::Snapshot(snapshot) = self else { bail!("only a reviewer can read the files of the base") };
+        snapshot
+            .base_text(&relative(path)?)?
+            .with_context(|| format!("{path} was no text file before the change"))
+    }
+
     /// The names in a directory. Those of directories end in `/`.
     pub fn list(&self, path: &str) -> Result<Vec<String>> {
         let dir = match self {

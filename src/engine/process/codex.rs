@@ -24,6 +24,11 @@ fn prepare(request: &Request, invocation: &mut Invocation) {
     invocation.args(["--sandbox", if request.writes { "workspace-write" } else { "read-only" }]);
     invocation.args(["--disable", "unbounded_connection_retries"]);
     invocation.option("--model", request.model);
+    if let Some(schema) = request.schema {
+        let file = request.places.scratch.join("answer-schema.json");
+        invocation.option("--output-schema", file.to_str());
+        invocation.files.push((file, strict(schema).to_string()));
+    }
     let settings = [
         "approval_policy=never",
         "project_doc_max_bytes=0",
@@ -36,6 +41,14 @@ fn prepare(request: &Request, invocation: &mut Invocation) {
         // A JSON string is a TOML string too.
         invocation.option("-c", value.map(|value| format!("{key}={}", Value::from(value))).as_deref());
     }
+}
+
+/// codex sends a schema as a strict one, in which every key has to be required.
+fn strict(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    schema["required"] =
+        schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys().cloned()).collect();
+    schema
 }
 
 fn read(reader: &mut Reader, event: &Value) {

@@ -37,6 +37,8 @@ pub(super) struct Request<'a> {
     pub base_url: Option<&'a str>,
     pub writes: bool,
     pub web: bool,
+    /// That of the answer.
+    pub schema: Option<&'a serde_json::Value>,
     pub places: &'a Places<'a>,
 }
 
@@ -49,6 +51,7 @@ impl Invocation {
             base_url: engine.base_url.as_deref(),
             writes: task.writes(),
             web: task.web,
+            schema: task.schema.as_deref(),
             places,
         };
         let mut invocation = Self {
@@ -72,6 +75,7 @@ impl Invocation {
         invocation.set("ASSIZE_LEVEL", &level.name);
         invocation.set("ASSIZE_MODEL", request.model.unwrap_or_default());
         invocation.set("ASSIZE_EFFORT", request.effort.unwrap_or_default());
+        task.case.iter().for_each(|case| invocation.set("ASSIZE_CASE", case));
         invocation.set("ASSIZE_OUTPUT", places.output);
         Ok(invocation)
     }

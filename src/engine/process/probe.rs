@@ -56,7 +56,15 @@ fn unknown_flags(cli: &Cli, help: &str) -> Vec<String> {
     let nowhere = Path::new("/");
     let places = &Places { checkout: nowhere, scratch: nowhere, output: nowhere };
     let some = Some("any");
-    let request = Request { model: some, effort: some, base_url: None, writes: true, web: true, places };
+    let request = Request {
+        model: some,
+        effort: some,
+        base_url: None,
+        writes: true,
+        web: true,
+        schema: Some(&serde_json::json!({})),
+        places,
+    };
     let mut invocation = Invocation::default();
     (cli.prepare)(&request, &mut invocation);
     let known: Vec<_> = help.split(|c: char| !c.is_alphanumeric() && c != '-').collect();

@@ -25,6 +25,8 @@ fn assignment(kind: Kind) -> Assignment {
             schema: None,
             answer_file: None,
             unshown: Vec::new(),
+            case: None,
+            message_bytes: 0,
         },
         level: Level { model: Some("big".into()), effort: Some("high".into()), ..Level::default() },
         engine: Engine {

@@ -272,6 +272,7 @@ impl Errand<'_> {
             schema: task.schema,
             answer_file: task.answer_file,
             unshown: task.unshown,
+            case: task.case,
             level,
             timeout_secs,
             code,

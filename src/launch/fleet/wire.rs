@@ -149,6 +149,8 @@ pub struct Order {
     pub answer_file: Option<String>,
     #[serde(default)]
     pub unshown: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
     pub timeout_secs: u64,
     pub patient: bool,
     pub code: Code,

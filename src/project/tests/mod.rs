@@ -99,6 +99,7 @@ fn report(batch: u32) -> Report {
 
 fn dismissal(id: &str) -> Dismissal {
     Dismissal {
+        fingerprint: String::new(),
         context: None,
         reported_as: Vec::new(),
         id: id.into(),

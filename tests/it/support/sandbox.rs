@@ -12,6 +12,8 @@ use super::program;
 const PROGRAMS: &str = "git sh bash env cat sed grep sleep setsid head tail tr wc mkdir rm mv cp ln ls touch \
                         printf yes seq true false test chmod dirname basename sort cut uname";
 
+pub const PANEL: [&str; 3] = ["flow", "consistency", "compliance"];
+
 pub const BASE_PY: &str = "def mean(values):\n    total = sum(values)\n    return total / len(values)\n";
 pub const CHANGED_PY: &str =
     "def mean(values):\n    total = sum(values)\n    return total / (len(values) - 1)\n";
@@ -75,8 +77,27 @@ impl Sandbox {
     }
 
     /// Replaces the user's own `engines.yaml`.
-    pub fn config(&self, yaml: &str) {
+    pub fn exact_config(&self, yaml: &str) {
         put(&self.root.join("home/.config/assize/engines.yaml"), yaml);
+    }
+
+    /// [`Sandbox::exact_config`] with a briefer and [`PANEL`] in `review`, unless that role has a depth.
+    ///
+    /// That panel has every stage, and stays as it is when the depths are tuned.
+    pub fn config(&self, yaml: &str) {
+        let mut settings = serde_saphyr::from_str::<Value>(yaml).unwrap_or_default();
+        if !settings.is_object() || settings["roles"]["review"].get("depth").is_some() {
+            return self.exact_config(yaml);
+        }
+        let has_roles = settings.get("roles").is_some();
+        let mut inspectors = Value::from_iter(PANEL.map(|name| (name, json!({}))));
+        let own = settings["roles"]["review"]["inspectors"].take();
+        own.as_object().into_iter().flatten().for_each(|(name, keys)| inspectors[name] = keys.clone());
+        settings["roles"]["review"]["inspectors"] = inspectors;
+        match has_roles || yaml.starts_with('{') {
+            true => self.exact_config(&format!("{settings:#}")),
+            false => self.exact_config(&format!("{yaml}\nroles: {}\n", settings["roles"])),
+        }
     }
 
     /// The scripted agent's `command`, as YAML.
@@ -86,12 +107,16 @@ impl Sandbox {
 
     /// The config of [`Sandbox::new`], followed by further top-level keys.
     pub fn scripted_config(&self, more: &str) {
+        self.config(&self.scripted_settings(more));
+    }
+
+    pub fn scripted_settings(&self, more: &str) -> String {
         let command = self.scripted_command();
-        self.config(&format!(
+        format!(
             "engines:\n  mine: {{kind: command, command: {command}}}\n  other: {{kind: command, command: {command}}}\n\
              levels:\n  L1: {{engine: mine, model: small, effort: low}}\n  L2: {{engine: mine, model: large}}\n  \
              L3: {{engine: other, model: spare}}\n{more}"
-        ));
+        )
     }
 
     /// Has an agent run shell code first. `who` is an agent, a stage or `any`, with an optional `@L1`.

@@ -44,11 +44,15 @@ export function outcome(run) {
 
 /** @param {Issue} issue */
 export function needsDecision(issue) {
-  return !issue.user_decision && (issue.classification === "B" || issue.citation === "missing");
+  return (
+    !issue.user_decision && !issue.minor && (issue.classification === "B" || issue.citation === "missing")
+  );
 }
 
 /** @param {Issue} issue */
 export function isDueForFixing(issue) {
-  const isApproved = issue.user_decision ? issue.user_decision === "approved" : !needsDecision(issue);
+  const isApproved = issue.user_decision
+    ? issue.user_decision === "approved"
+    : !issue.minor && !needsDecision(issue);
   return isApproved && issue.resolution !== "fixed";
 }

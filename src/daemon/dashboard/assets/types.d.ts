@@ -55,6 +55,9 @@ export interface Issue {
   severity: Severity;
   category: string;
   location: string;
+  locations: string[];
+  score: number | null;
+  minor: boolean;
   summary: string;
   detail: string;
   impact: string;

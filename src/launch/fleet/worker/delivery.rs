@@ -234,6 +234,8 @@ impl Delivery<'_> {
             schema: order.schema,
             answer_file: order.answer_file,
             unshown: order.unshown,
+            case: order.case,
+            message_bytes: 0,
         };
         // Readers of one snapshot share a checkout, as they do on their dispatcher's machine.
         let company = if task.writes() {

@@ -33,6 +33,7 @@ export function findings(run) {
     issue ? [{ ...issue, user_decision: /** @type {const} */ ("rejected"), resolution_note: reason }] : [],
   );
   const issues = [...run.issues, ...ruledOut].sort((a, b) => Number(a.id.slice(1)) - Number(b.id.slice(1)));
+  const minor = issues.filter((issue) => issue.minor);
   const key = (/** @type {string} */ name) => h("kbd", {}, name);
   const keys = [
     key("j"),
@@ -45,7 +46,19 @@ export function findings(run) {
     "section.stack.findings",
     { id: "findings" },
     h("div.heading", {}, h("h2", {}, "Findings"), issues.length > 0 && h("p.keys.note", {}, keys)),
-    issues.length ? issues.map((issue) => finding(run, issue)) : h("div.card", {}, empty(none)),
+    issues.length === 0 && h("div.card", {}, empty(none)),
+    issues.filter((issue) => !issue.minor).map((issue) => finding(run, issue)),
+    minor.length > 0 &&
+      h(
+        "details",
+        { id: "fold minor" },
+        h("summary", {}, `Minor findings (${minor.length})`),
+        h(
+          "div.stack",
+          {},
+          minor.map((issue) => finding(run, issue)),
+        ),
+      ),
   );
 }
 
@@ -59,6 +72,7 @@ function standing(issue) {
   if (issue.user_decision === "deferred") return ["Deferred", "plain"];
   if (issue.resolution === "deferred") return ["The fix failed", "bad"];
   if (issue.user_decision === "approved") return ["Approved", "plain"];
+  if (issue.minor) return ["Minor", "plain"];
   return needsDecision(issue) ? ["Needs a decision", "warn"] : ["Ready to fix", "plain"];
 }
 
@@ -126,6 +140,7 @@ function account(run, issue) {
   const lapsed = issue.lapsed_decision;
   const kind = issue.classification === "A" ? "A, the fix is clear" : "B, a matter of judgement";
   return facts("account", {
+    "Also at": issue.locations.slice(1).join(", "),
     Detail: issue.detail,
     Impact: issue.impact,
     Advice: issue.recommendation,
@@ -136,6 +151,7 @@ function account(run, issue) {
       issue.lowered &&
       `Reported as ${SEVERITY_NAMES[issue.lowered.original_severity].toLowerCase()}: ${issue.lowered.reason}`,
     Override: list(overrides),
+    Score: issue.score?.toString(),
     Kind: `${issue.category} · class ${kind}`,
     "Found by": issue.from.join(", ") || issue.source,
   });
