@@ -230,7 +230,7 @@ fn a_secret_that_an_agent_prints_is_redacted() {
     let sandbox = with_secrets();
     have_agents_print(&sandbox, PRINTED);
     assert_eq!(sandbox.review(0)["issues"][0]["detail"], ["[redacted]"; 4].join(" "));
-    assert_eq!(leaks(&sandbox, "Madeup"), [Path::new(""); 0]);
+    assert_eq!(leaks(&sandbox, "Madeup"), Vec::<PathBuf>::new());
 }
 
 #[test]
@@ -241,7 +241,7 @@ fn a_weak_password_is_redacted_in_logs_and_stays_in_the_code() {
     sandbox.review(0);
     assert_has(sandbox.prompt("inspector-flow"), "sum(values)");
     assert_has(sandbox.run(&["logs"]).stdout, "no login with [redacted], or with overvalues");
-    assert_eq!(leaks(&sandbox, "with values"), [Path::new(""); 0]);
+    assert_eq!(leaks(&sandbox, "with values"), Vec::<PathBuf>::new());
 }
 
 #[test]
@@ -253,7 +253,7 @@ fn the_daemon_redacts_the_secrets_of_a_client_and_gives_them_to_nobody() {
     sandbox.script("auditor", "env >$SCRIPTS/env");
     let run = sandbox.run(&["review", "--detach"]).exits(0).stdout;
     assert_eq!(daemon.outcome(run.trim())["issues"][0]["detail"], ["[redacted]"; 5].join(" "));
-    assert_eq!(leaks(&sandbox, "Madeup"), [Path::new(""); 0]);
+    assert_eq!(leaks(&sandbox, "Madeup"), Vec::<PathBuf>::new());
     assert_eq!(secrets_in(&sandbox, "env"), [""; 0]);
     assert_lacks(daemon.log(), "Madeup");
 }
@@ -266,7 +266,7 @@ fn the_values_of_a_carried_file_are_redacted() {
     sandbox.script("inspector-consistency@L1", "echo Madeup-carried >&2; exit 1");
     let refused = fix(&sandbox, MEND, json!({"carry": [".env"], "verify": "cat .env; false"})).exits(3);
     assert_has(refused.stdout, "LICENCE=[redacted]");
-    assert_eq!(leaks(&sandbox, "Madeup"), [Path::new(""); 0]);
+    assert_eq!(leaks(&sandbox, "Madeup"), Vec::<PathBuf>::new());
 }
 
 const BREAK: &str = "echo 'raise SystemExit(\"the patched copy\")' >>src/a.py; exit";

@@ -47,6 +47,9 @@ fn utf16(text: &str) -> Vec<u8> {
 #[test]
 fn a_split_index_hides_nothing() {
     let sandbox = Sandbox::empty();
+    // Git 2.47 loses the files here and 2.39 does not, so the test takes a newer one where PATH has it.
+    fs::remove_file(sandbox.bin.join("git")).unwrap();
+    sandbox.link("git", &which::which("git").unwrap());
     sandbox.scripted_config(SOLO);
     sandbox.git(&["config", "core.splitIndex", "true"]);
     sandbox.write("src/a.py", BASE_PY);
