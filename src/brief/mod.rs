@@ -11,11 +11,13 @@ pub mod schemas;
 mod shards;
 mod stage;
 mod surroundings;
+mod tasks;
 
 pub use intent::{Intent, MOST_CONTEXT_BYTES, MOST_MESSAGES};
 pub use library::Library;
-pub use review::{Brief, Material, fixer_task};
+pub use review::{Brief, Material};
 pub use stage::{Dossier, StageBrief};
+pub use tasks::fixer_task;
 
 use crate::base::secrets::Secrets;
 use crate::base::text;

@@ -11,7 +11,7 @@ use regex::Regex;
 use super::shown;
 use crate::base::text;
 use crate::findings::Layout;
-use crate::repo::{ChangedFile, DiffLine, Hunk, Snapshot};
+use crate::repo::{ChangedFile, DiffLine, Hunk, Patterns, Snapshot};
 
 /// What a line costs in a prompt beside its text: its number, its sign and its end.
 const GUTTER_BYTES: usize = 7;
@@ -41,7 +41,7 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
 static CALLED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)([A-Za-z_]\w*)\s*(?:=\s*(?:async\s*)?)?\("));
 static NOT_SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(^|/)(vendor|node_modules|third_party|dist)/|\.(min\.js|map|lock|json|snap|svg|po)$|(^|/)CHANGE",
+        r"(^|/)(vendor|node_modules|third_party|dist)/|\.(min\.js|map|lock|json|snap|svg|po|env)$|(^|/)(CHANGE|\.env)",
     )
 });
 
@@ -61,8 +61,8 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    /// Adds at most `room` bytes to the diff of `files`.
-    pub fn of(snapshot: &Snapshot, files: &[&ChangedFile], room: usize) -> Result<Self> {
+    /// Adds at most `room` bytes to the diff of `files`, and no line of a file that is `excluded`.
+    pub fn of(snapshot: &Snapshot, files: &[&ChangedFile], excluded: &Patterns, room: usize) -> Result<Self> {
         let mut files: Vec<_> = files.iter().map(|&file| file.clone()).collect();
         let (mut sources, mut functions, mut names) =
             (HashMap::new(), Vec::new(), changed_declarations(&files));
@@ -83,7 +83,7 @@ impl Surroundings {
             }
             sources.insert(index, source);
         }
-        let uses = uses(snapshot, &files, &functions, names, room / 3)?;
+        let uses = uses(snapshot, &files, &functions, excluded, names, room / 3)?;
 
         functions.sort_by_key(|function| function.bytes);
         let (mut left, mut wanted) = (room.saturating_sub(uses.len()), BTreeMap::<_, Vec<_>>::new());
@@ -180,6 +180,7 @@ fn uses(
     snapshot: &Snapshot,
     files: &[ChangedFile],
     functions: &[Function],
+    excluded: &Patterns,
     mut names: IndexSet<String>,
     room: usize,
 ) -> Result<String> {
@@ -198,7 +199,7 @@ fn uses(
         let is_known = in_diff
             .get(found.path.as_str())
             .is_some_and(|(skip, lines)| skip.is_some() || lines.contains(&found.number));
-        if is_known || NOT_SOURCE.is_match(&found.path) {
+        if is_known || NOT_SOURCE.is_match(&found.path) || excluded.matches(&found.path) {
             continue;
         }
         let words: HashSet<_> = found.text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();

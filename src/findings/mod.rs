@@ -13,6 +13,7 @@ mod memory;
 mod rank;
 mod reconcile;
 pub mod reply;
+mod reported;
 mod verdict;
 pub mod wording;
 
@@ -23,7 +24,8 @@ pub use finding::*;
 pub use lead::{Choice, Correction};
 pub use memory::Memory;
 pub use rank::HIGHEST_SCORE;
-pub use reconcile::{Merging, Reported, reconcile};
+pub use reconcile::{Merging, reconcile};
+pub use reported::Reported;
 pub use verdict::*;
 
 #[cfg(test)]

@@ -52,6 +52,9 @@ fn the_prompt_has_the_whole_function_as_it_is_and_was_and_the_uses_of_its_name()
     };
     sandbox.write("src/pay.py", file("check(card)", "MOST_TRIES"));
     sandbox.write("src/shop.py", "from pay import *\ncharge(card)\nrecharge(card)\nprint(MOST_TRIES)\n");
+    sandbox.write("private/plan.py", "charge(card)\n");
+    sandbox.write(".env.production", "MOST_TRIES=5\n");
+    sandbox.scripted_config("roles: {review: {exclude: [private]}}");
     sandbox.commit("pay");
     sandbox.write("src/pay.py", file("log(card)", "TRIES"));
     let report = sandbox.review(0);

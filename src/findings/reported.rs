@@ -1,0 +1,92 @@
+//! A finding whose places code has checked.
+
+use super::{Checker, Cited, Class, Finding, Issue, Mark};
+
+/// A finding with its citation checked.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reported {
+    /// The agent that found it, or the earlier batch that it is carried from.
+    pub source: String,
+    pub finding: Finding,
+    pub cited: Cited,
+    /// Its further `locations`.
+    pub elsewhere: Vec<Cited>,
+    /// What it counts as if no auditor sees it.
+    pub class: Class,
+}
+
+/// Checks `others`, and makes the finding's `locations` its own followed by those that exist. Returns their places.
+pub(super) fn place(
+    finding: &mut Finding,
+    own: &Cited,
+    others: Vec<String>,
+    checker: &mut Checker,
+) -> Vec<Cited> {
+    let mut places: Vec<Cited> = Vec::new();
+    finding.locations = vec![finding.location.clone()];
+    for mut location in others {
+        let cited = checker.check(&mut location, "");
+        let is_known = |known: &Cited| {
+            let both = known.code.as_ref().zip(cited.code.as_ref());
+            both.is_some_and(|(a, b)| a.path == b.path && a.line <= b.end_line && b.line <= a.end_line)
+        };
+        if cited.code.is_some() && !places.iter().chain([own]).any(is_known) {
+            finding.locations.push(location);
+            places.push(cited);
+        }
+    }
+    places
+}
+
+impl Reported {
+    pub fn check(source: &str, mut finding: Finding, checker: &mut Checker) -> Self {
+        let mut others = std::mem::take(&mut finding.locations);
+        others.retain(|other| *other != finding.location);
+        let cited = checker.check(&mut finding.location, &finding.evidence);
+        let elsewhere = place(&mut finding, &cited, others, checker);
+        Self { source: source.to_owned(), finding, cited, elsewhere, class: Class::B }
+    }
+
+    /// A finding whose location is no place in the code.
+    pub fn unchecked(source: &str, mut finding: Finding) -> Self {
+        finding.locations = vec![finding.location.clone()];
+        Self {
+            source: source.to_owned(),
+            finding,
+            cited: Cited::nowhere(),
+            elsewhere: Vec::new(),
+            class: Class::B,
+        }
+    }
+
+    pub(super) fn marks(&self) -> impl Iterator<Item = Mark> {
+        std::iter::once(&self.cited).chain(&self.elsewhere).filter_map(|cited| Mark::of(&self.finding, cited))
+    }
+
+    /// The name by which the auditor refers to it.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.source, self.finding.id)
+    }
+
+    /// An issue of its own, which nobody has judged fit for an automatic fix.
+    pub fn into_issue(self) -> Issue {
+        Issue {
+            from: vec![self.name()],
+            reported_as: self.elsewhere.iter().filter_map(|cited| Mark::of(&self.finding, cited)).collect(),
+            source: self.source,
+            finding: self.finding,
+            fingerprint: String::new(),
+            minor: false,
+            score_reason: None,
+            classification: Class::B,
+            options: Vec::new(),
+            reference: None,
+            cited: self.cited,
+            lowered: None,
+            lapsed_decision: None,
+            user_decision: None,
+            resolution: None,
+            resolution_note: None,
+        }
+    }
+}
