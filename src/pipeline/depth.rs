@@ -12,9 +12,9 @@ const SDD_INSPECTORS: &[&str] = &["flow", "consistency", "compliance"];
 #[serde(rename_all = "snake_case")]
 pub enum Depth {
     /// One inspector, which scores its own findings.
+    #[default]
     Quick,
     /// Inspectors that each look for other defects, and an auditor.
-    #[default]
     Standard,
     /// More inspectors, each on a narrower field, and an auditor.
     Deep,
@@ -41,8 +41,10 @@ impl Role {
         let names_sdd =
             self.depth.is_none() && SDD_INSPECTORS.iter().any(|name| self.inspectors.contains_key(*name));
         if !is_listed {
-            let names =
-                if names_sdd { SDD_INSPECTORS } else { self.depth.get_or_insert_default().inspectors() };
+            // What further inspectors find has to be merged, which takes an auditor.
+            let has_briefer = self.dynamic.is_some_and(|bounds| bounds.max > 0);
+            let usual = if has_briefer { Depth::Standard } else { Depth::default() };
+            let names = if names_sdd { SDD_INSPECTORS } else { self.depth.get_or_insert(usual).inspectors() };
             for name in names {
                 self.inspectors.entry(name.to_string()).or_insert_with(Inspector::default);
             }

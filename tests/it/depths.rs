@@ -22,14 +22,15 @@ fn agents(report: &Value) -> String {
 fn a_role_gets_the_inspectors_that_it_names_and_a_flag_replaces_them() {
     let former = "briefer inspector-flow inspector-consistency inspector-compliance";
     for (keys, flags, expected) in [
-        ("", &[][..], STANDARD),
-        ("depth: Quick", &[], "inspector-general"),
+        ("", &[][..], "inspector-general"),
+        ("depth: Standard", &[], STANDARD),
+        ("dynamic: {max: 1}", &[], "briefer inspector-lines inspector-system"),
         ("depth: quick", &["--depth", "standard"], STANDARD),
         ("inspectors: {flow: {}, consistency: {}, compliance: {}}", &[], former),
         ("inspectors: {flow: {}}, dynamic: {max: 2}", &["--depth", "quick"], "inspector-general"),
         ("inspectors: {sql: {prompt: Queries}}, dynamic: {max: 0}", &[], "inspector-sql"),
         ("inspectors: {consistency: {enabled: false}}", &[], "briefer inspector-flow inspector-compliance"),
-        ("inspectors: {system: {enabled: false}}", &[], "inspector-lines"),
+        ("depth: standard, inspectors: {system: {enabled: false}}", &[], "inspector-lines"),
         ("depth: quick, dynamic: {max: 1}", &[], "briefer inspector-general"),
     ] {
         let report = with_role(keys).run(&[&["review", "--json"], flags].concat()).exits(0).json();
