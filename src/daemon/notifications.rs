@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Daemon;
 use crate::base::blocking;
+use crate::observe::before_leaving;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -16,7 +17,8 @@ impl Daemon {
         let mut pause = FIRST_PAUSE;
         loop {
             let tried = pending();
-            let left = self.dispatcher.send_notifications().await;
+            // To leave between a receiver's answer and the note of it would have it told twice.
+            let left = before_leaving(self.dispatcher.send_notifications()).await;
             let is_done = left
                 .inspect_err(|error| tracing::error!("cannot send notifications: {error:#}"))
                 .is_ok_and(|left| left == 0);

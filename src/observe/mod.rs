@@ -41,6 +41,11 @@ pub fn in_background(work: impl Future<Output = ()> + Send + 'static) {
     BACKGROUND.spawn(work);
 }
 
+/// Work that [`flush`] waits for, as for that of [`in_background`].
+pub fn before_leaving<T>(work: impl Future<Output = T>) -> impl Future<Output = T> {
+    BACKGROUND.track_future(work)
+}
+
 /// Gives notifications, uploads and spans a moment to leave before the process ends.
 pub async fn flush() {
     BACKGROUND.close();

@@ -128,7 +128,7 @@ fn the_environment_alone_is_enough() {
         env.iter().for_each(|(name, value)| sandbox.set_env(name, value));
 
         assert_eq!(sandbox.review(0)["verdict"], "GO");
-        assert_eq!(mock.requests().len(), 2);
+        assert_eq!(mock.requests().len(), 1);
         for request in mock.requests() {
             assert_eq!((request.api, request.key()), (api, key));
             assert!(request.path.starts_with("/v1/"), "{}", request.path);

@@ -136,7 +136,7 @@ async fn with_no_engine_at_all_the_callers_subagents_review_and_fix() {
         lead.try_call("review", json!({"subagents": false})).await.unwrap_err(),
         "no engine is available",
     );
-    let first = lead.call("review", json!({"wait_seconds": 600})).await;
+    let first = lead.call("review", json!({"depth": "standard", "wait_seconds": 600})).await;
     assert_eq!(first["tasks"][0]["model"], "opus");
     assert_lacks(&first, "len(values)");
     assert_eq!(play_subagents(&lead, first).await["verdict"], "CONDITIONAL");
