@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Bounds, Inspector, Role};
+use super::{Bounds, Role};
 
 /// The inspectors of sync-sdd's skill. A role may list them, and one that only switches some off gets the others.
 const SDD_INSPECTORS: &[&str] = &["flow", "consistency", "compliance"];
@@ -46,7 +46,7 @@ impl Role {
             let usual = if has_briefer { Depth::Standard } else { Depth::default() };
             let names = if names_sdd { SDD_INSPECTORS } else { self.depth.get_or_insert(usual).inspectors() };
             for name in names {
-                self.inspectors.entry(name.to_string()).or_insert_with(Inspector::default);
+                self.inspectors.entry(name.to_string()).or_default();
             }
         }
         self.inspectors.retain(|_, inspector| inspector.enabled);
