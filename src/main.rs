@@ -10,15 +10,13 @@ mod findings;
 
 mod levels;
 
-mod core;
+mod pipeline;
 
 mod config;
 
 mod outbound;
 
 mod repo;
-
-mod run;
 
 mod store;
 
@@ -36,19 +34,7 @@ mod report;
 
 mod observe;
 
-mod dispatcher;
-
-mod setup;
-
-mod finalize;
-
-mod runner;
-
-mod review;
-
-mod steps;
-
-mod upkeep;
+mod dispatch;
 
 mod eval;
 

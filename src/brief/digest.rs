@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Library;
 use crate::base::fingerprint;
-use crate::core::Role;
+use crate::pipeline::Role;
 
 impl Library {
     /// Equal where the same inspectors get the same prompts, guidelines and references.

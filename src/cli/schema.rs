@@ -5,13 +5,13 @@ use clap::ValueEnum;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
-use super::app::Exit;
+use super::Exit;
 use super::output::print;
 use crate::config::{Config, Pipeline};
-use crate::core::Report;
-use crate::core::gate::{Handover, Ledger};
+use crate::dispatch::{Critique, GateReview};
 use crate::eval::{Outcome, Set};
-use crate::steps::{Critique, GateReview};
+use crate::pipeline::Report;
+use crate::pipeline::gate::{Handover, Ledger};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum SchemaName {

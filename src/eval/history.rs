@@ -9,8 +9,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::Set;
-use super::set::{Case, Defect};
+use super::set::{Case, Defect, Set};
 use crate::base::{refuse, text};
 use crate::repo::{Origin, PastCommit, Repo, Touched};
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Issue, Severity, Thresholds, Triage};
+use super::{Docket, Issue, Severity, Thresholds};
 
 pub const HIGHEST_SCORE: u8 = 100;
 
@@ -16,7 +16,7 @@ impl Issue {
     }
 }
 
-impl Triage {
+impl Docket {
     /// Marks the minor issues, and only those.
     pub fn fold(&mut self, thresholds: Thresholds, minor_below: u8) {
         self.issues.iter_mut().for_each(|issue| issue.minor = issue.is_minor(thresholds, minor_below));

@@ -7,9 +7,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::patterns::Patterns;
 use super::store::Scratch;
 use super::worktree::WorkTree;
-use super::{Patterns, Snapshot, select};
+use super::{Snapshot, select};
 
 impl Snapshot {
     /// This snapshot, where `verify` and checks also get the ignored or private files that `patterns` name.

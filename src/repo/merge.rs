@@ -4,8 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::git;
-use super::git::Git;
+use super::git::{self, Git};
 use super::store::Scratch;
 use crate::base::text_form::{like, plain};
 

@@ -10,10 +10,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::git;
-use super::git::Git;
+use super::git::{self, Git};
 use super::objects::{Entry, SUBMODULE};
-use super::patterns::normal;
+use super::select::normal;
 use super::store::Scratch;
 
 /// The user's index as it was borrowed, in a scratch directory.

@@ -6,12 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::runs::envelope;
-use super::{JournalEntry, Store, key};
+use super::{Envelope, Store, key};
 
 #[derive(Debug, Serialize)]
 pub struct AuditEntry {
     #[serde(flatten)]
-    pub envelope: JournalEntry,
+    pub envelope: Envelope,
     pub repo: PathBuf,
     pub batch: Option<u32>,
 }

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::{JournalEntry, Store, runs};
+use super::{Envelope, RunRecord, Store, runs};
 use crate::base::Millis;
-use crate::core::Event;
-use crate::run::Run;
+use crate::pipeline::Event;
 
 #[derive(Debug, Clone)]
 pub struct Notification {
@@ -33,10 +32,10 @@ impl Store {
     /// [`Store::commit`], with what is to be told of it in the same transaction.
     pub fn commit_notifying(
         &self,
-        record: &Run,
+        record: &RunRecord,
         events: &[Event],
         notifications: &[Notification],
-    ) -> Result<Vec<JournalEntry>> {
+    ) -> Result<Vec<Envelope>> {
         self.write(|transaction| {
             add(transaction, notifications)?;
             runs::append(transaction, &record.report.run, Some(record), events)

@@ -1,17 +1,17 @@
 //! What a model cannot have seen: documents that it has no tools to read, and input that its server dropped.
 
-use super::agent::HttpAgent;
+use super::agent::Agent;
 use super::features::Feature;
-use super::model_reply::ModelReply;
-use super::transcript::TranscriptEntry;
-use crate::core::Stage;
+use super::transcript::Entry;
+use super::wire::{Api, Said};
 use crate::engine::truncation::Size;
 use crate::levels::{Cause, Failure};
+use crate::pipeline::Stage;
 
 /// How far a count may fall short of the turn before and what came since, as templates differ.
 const SLACK_TOKENS: u64 = 1024;
 
-impl HttpAgent<'_> {
+impl Agent<'_> {
     /// The documents that the prompt only names, unless the model has had tools to read them with.
     pub fn unseen(&self) -> &[String] {
         let task = &self.assignment.task;
@@ -29,18 +29,16 @@ impl HttpAgent<'_> {
             return Err(Failure::new(Cause::ContextTooLong, reason));
         }
         match self.transcript.entries.split_last() {
-            Some((TranscriptEntry::Model(ModelReply { usage: Some(usage), .. }), before)) => {
-                self.sent(before).check(usage)
-            }
+            Some((Entry::Model(Said { usage: Some(usage), .. }), before)) => self.sent(before).check(usage),
             _ => Ok(()),
         }
     }
 
     /// The size of a request with this history. The model's own words are left out, as servers drop its reasoning.
-    fn sent(&self, history: &[TranscriptEntry]) -> Size {
-        let results = |entries: &[TranscriptEntry]| {
+    fn sent(&self, history: &[Entry]) -> Size {
+        let results = |entries: &[Entry]| {
             entries.iter().fold(Size::default(), |size, entry| match entry {
-                TranscriptEntry::Result { text, .. } => size + Size::of(text),
+                Entry::Result { text, .. } => size + Size::of(text),
                 _ => size,
             })
         };
@@ -48,11 +46,11 @@ impl HttpAgent<'_> {
         let mut size = Size::of(&prompt.shared) + Size::of(&prompt.own) + results(history);
         // A server that drops the oldest messages, and so the prompt, counts less than it did a turn before.
         let previous = history.iter().enumerate().rev().find_map(|(at, entry)| match entry {
-            TranscriptEntry::Model(reply) => Some((reply.usage, &history[at + 1..])),
+            Entry::Model(said) => Some((said.usage, &history[at + 1..])),
             _ => None,
         });
         if let Some((Some(usage), since)) = previous
-            && self.endpoint.api.may_drop_history
+            && self.endpoint.api == Api::Chat
             && !self.transcript.is_closing()
         {
             let grown = usage.input_tokens.saturating_add(results(since).least);

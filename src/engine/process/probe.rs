@@ -4,9 +4,8 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::agent_cli::{AgentCli, CliRequest};
-use super::command_line::command_line;
-use super::{Dialect, Invocation, JobPaths, resolve};
+use super::invocation::{Request, command_line};
+use super::{Cli, Dialect, Invocation, Places, resolve};
 use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::config::Engine;
@@ -53,18 +52,18 @@ pub async fn probe(engine: &Engine, secrets: &Secrets) -> Result<String, String>
     Ok(version)
 }
 
-fn unknown_flags(cli: &AgentCli, help: &str) -> Vec<String> {
+fn unknown_flags(cli: &Cli, help: &str) -> Vec<String> {
     let nowhere = Path::new("/");
-    let paths = &JobPaths { checkout: nowhere, scratch: nowhere, output: nowhere };
+    let places = &Places { checkout: nowhere, scratch: nowhere, output: nowhere };
     let some = Some("any");
-    let request = CliRequest {
+    let request = Request {
         model: some,
         effort: some,
         base_url: None,
         writes: true,
         web: true,
         schema: Some(&serde_json::json!({})),
-        paths,
+        places,
     };
     let mut invocation = Invocation::default();
     (cli.prepare)(&request, &mut invocation);
@@ -86,8 +85,8 @@ async fn run(env: &Environment, argv: &[String]) -> Result<String, String> {
         .map_err(|_| format!("{name} did not finish within {} s", TIMEOUT.as_secs()))?
         .map_err(|error| format!("cannot run {name}: {error}"))?;
     if !output.status.success() {
-        let stderr = text::tail(&text::one_line(&String::from_utf8_lossy(&output.stderr)), 300);
-        return Err(format!("{name} ended with {}. {stderr}", output.status).trim_end().to_owned());
+        let said = text::tail(&text::one_line(&String::from_utf8_lossy(&output.stderr)), 300);
+        return Err(format!("{name} ended with {}. {said}", output.status).trim_end().to_owned());
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

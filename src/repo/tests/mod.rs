@@ -9,8 +9,6 @@ mod snapshots;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-
 use super::git::Git;
 use super::*;
 

@@ -10,14 +10,13 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::offered_engine::OfferedEngine;
-use super::state::WorkerState;
+use super::{Bench, Shop};
 use crate::base::{self, Refusal, text};
-use crate::core::{Prompt, Task};
 use crate::engine::{Assignment, Progress, Reply};
-use crate::launch::fleet::wire::{self, FleetJob, Head, JobClaim, News, Payload, Record, State};
-use crate::launch::{AttemptSpec, Launcher};
+use crate::launch::fleet::wire::{self, Cargo, Claim, Head, Job, News, Record, State};
+use crate::launch::{Attempt, Site};
 use crate::levels::{Cause, Failure};
+use crate::pipeline::{Prompt, Task};
 
 /// A job with which so many workers fell silent is taken for the cause.
 const MOST_LOST: usize = 3;
@@ -27,76 +26,71 @@ const LONGEST_JOB_SECS: u64 = 6 * 3600;
 const LONGEST_REASON_BYTES: usize = 1_000;
 /// The least time between two reports of progress.
 const PROGRESS_PAUSE: Duration = Duration::from_millis(250);
-/// The share of a lease for which an agent runs on without a renewal. The rest is the time to stop it.
-const HELD_SHARE_OF_LEASE: f32 = 0.8;
-/// So many renewals can time out before the agent is stopped.
-const RENEWALS_PER_HOLD: u32 = 3;
 
-struct JobDelivery<'a> {
-    worker: &'a WorkerState,
-    offered: &'a OfferedEngine,
+struct Delivery<'a> {
+    shop: &'a Shop,
+    bench: &'a Bench,
     message: &'a Message,
     key: String,
-    claim: JobClaim,
+    claim: Claim,
     /// The attempt's id on this worker.
     id: String,
     /// Set once the code is there.
-    launcher: OnceCell<Arc<Launcher>>,
+    site: OnceCell<Arc<Site>>,
     cancel: CancellationToken,
 }
 
-pub async fn handle(worker: &WorkerState, offered: &OfferedEngine, message: Message) {
-    let answer = deliver(worker, offered, &message).await.unwrap_or_else(|error| {
-        worker.say(&format!("a job for {} went wrong: {error:#}", offered.name));
-        if error.is::<Refusal>() { AckKind::Ack } else { AckKind::Nak(Some(worker.link.beat())) }
+pub async fn handle(shop: &Shop, bench: &Bench, message: Message) {
+    let answer = deliver(shop, bench, &message).await.unwrap_or_else(|error| {
+        shop.say(&format!("a job for {} went wrong: {error:#}", bench.name));
+        if error.is::<Refusal>() { AckKind::Ack } else { AckKind::Nak(Some(shop.link.beat())) }
     });
     // If this gets lost, the next worker finds the job's record closed.
     let _ = message.ack_with(answer).await;
 }
 
 /// Returns what the queue should do with the message.
-async fn deliver(worker: &WorkerState, offered: &OfferedEngine, message: &Message) -> Result<AckKind> {
+async fn deliver(shop: &Shop, bench: &Bench, message: &Message) -> Result<AckKind> {
     let received = Instant::now();
     let key = Head::of(&message.payload).key;
     ensure!(wire::is_token(&key), Refusal("a message in the queue is no job, and was dropped".into()));
-    if offered.outage().is_some() {
+    if bench.outage().is_some() {
         return Ok(AckKind::Nak(None));
     }
     let info = message.info().map_err(anyhow::Error::from_boxed)?;
-    let claim =
-        JobClaim { worker: worker.id.clone(), message: info.stream_sequence, delivery: info.delivered };
+    let claim = Claim { worker: shop.id.clone(), message: info.stream_sequence, delivery: info.delivered };
     let id = format!("{key}.{}.{}", claim.message, claim.delivery);
-    let delivery = JobDelivery {
-        worker,
-        offered,
+    let delivery = Delivery {
+        shop,
+        bench,
         message,
         key,
         claim,
         id,
-        launcher: OnceCell::new(),
+        site: OnceCell::new(),
         cancel: CancellationToken::new(),
     };
-    let answer = delivery.execute(received).await;
-    worker.link.tell(delivery.news(), &News::Ended).await;
-    if let Some(launcher) = delivery.launcher.into_inner() {
-        launcher.forget(&delivery.id);
-        worker.cache.leave(launcher).await;
+    let answer = delivery.carry_out(received).await;
+    shop.link.tell(delivery.news(), &News::Ended).await;
+    if let Some(site) = delivery.site.into_inner() {
+        site.forget(&delivery.id);
+        shop.depot.leave(site).await;
     }
     answer
 }
 
-impl JobDelivery<'_> {
+impl Delivery<'_> {
     fn news(&self) -> String {
         format!("{}.{}", wire::NEWS, self.key)
     }
 
     /// An agent is stopped this long after the last renewal, which is before another worker gets its job.
     fn hold(&self) -> Duration {
-        self.worker.link.lease.mul_f32(HELD_SHARE_OF_LEASE)
+        self.shop.link.lease.mul_f32(0.8)
     }
 
-    async fn execute(&self, received: Instant) -> Result<AckKind> {
-        let WorkerState { link, options, .. } = self.worker;
+    async fn carry_out(&self, received: Instant) -> Result<AckKind> {
+        let Shop { link, options, .. } = self.shop;
         let stops = link.client.subscribe(format!("{}.{}", wire::STOP, self.key)).await?;
         let claim = link.persist(|| link.amend(&self.key, |record| self.claimed(record?)));
         let Ok(claimed) = timeout_at(received + self.hold(), claim).await else {
@@ -124,7 +118,7 @@ impl JobDelivery<'_> {
         };
         self.cancel.cancel();
         let reply = work.await;
-        self.worker.say(&format!("stopped the job {}, as {stopped}", self.key));
+        self.shop.say(&format!("stopped the job {}, as {stopped}", self.key));
         match reply.answer {
             // The record takes an answer for as long as no other worker has claimed it.
             Ok(_) => self.conclude(reply).await,
@@ -156,13 +150,13 @@ impl JobDelivery<'_> {
             ),
             _ => return Some(record.with(State::Running(self.claim.clone()))),
         };
-        let reply = Payload::Inline(Reply::failed(Failure { retried: true, ..failure }));
-        Some(record.with(State::Done { worker: self.worker.options.name.clone(), reply }))
+        let reply = Cargo::Inline(Reply::failed(Failure { retried: true, ..failure }));
+        Some(record.with(State::Done { worker: self.shop.options.name.clone(), reply }))
     }
 
     /// Renews the lease for as long as it can, and then says why it cannot.
     async fn keep_lease(&self, mut renewed: Instant, mut stops: async_nats::Subscriber) -> &'static str {
-        let link = &self.worker.link;
+        let link = &self.shop.link;
         let mut asked = renewed;
         loop {
             let end = renewed + self.hold();
@@ -171,10 +165,10 @@ impl JobDelivery<'_> {
             if asked >= end {
                 return "its lease ran out";
             }
-            match timeout_at(end.min(asked + self.hold() / RENEWALS_PER_HOLD), self.renew()).await {
+            match timeout_at(end.min(asked + self.hold() / 3), self.renew()).await {
                 Ok(Ok(true)) => {
                     renewed = asked;
-                    self.launcher.get().inspect(|launcher| launcher.renew(&self.id));
+                    self.site.get().inspect(|site| site.renew(&self.id));
                 }
                 Ok(Ok(false)) => return "it was cancelled or went to another worker",
                 _ => {}
@@ -184,7 +178,7 @@ impl JobDelivery<'_> {
 
     /// Whether the job is still this delivery's.
     async fn renew(&self) -> Result<bool> {
-        let link = &self.worker.link;
+        let link = &self.shop.link;
         if !link.record(&self.key).await?.is_some_and(|(_, record)| record.is_held_by(&self.claim)) {
             return Ok(false);
         }
@@ -195,7 +189,7 @@ impl JobDelivery<'_> {
 
     async fn work(&self) -> Reply {
         let (progress, mut reports) = watch::channel(Progress::default());
-        let (attempt, launcher) = match self.cancel.run_until_cancelled(self.prepare(progress)).await {
+        let (attempt, site) = match self.cancel.run_until_cancelled(self.prepare(progress)).await {
             Some(Ok(prepared)) => prepared,
             Some(Err(error)) => {
                 let cause = if error.is::<Refusal>() { Cause::Launch } else { Cause::Lost };
@@ -207,31 +201,31 @@ impl JobDelivery<'_> {
         let report = async {
             while reports.changed().await.is_ok() {
                 let Progress { usage, activity } = reports.borrow_and_update().clone();
-                let activity = self.worker.options.secrets.redact(&activity);
-                self.worker.link.tell(self.news(), &News::Progress(Progress { usage, activity })).await;
+                let activity = self.shop.options.secrets.redact(&activity);
+                self.shop.link.tell(self.news(), &News::Progress(Progress { usage, activity })).await;
                 sleep(PROGRESS_PAUSE).await;
             }
             std::future::pending().await
         };
-        let (reply, _) = tokio::select! { ended = launcher.run(attempt) => ended, never = report => never };
+        let (reply, _) = tokio::select! { ended = site.run(attempt) => ended, never = report => never };
         let outcome = reply.answer.as_ref().map_or_else(|failure| failure.reason.as_str(), |_| "answered");
-        self.worker.say(&format!(
+        self.shop.say(&format!(
             "{agent} on {}, {:.1} s: {outcome}",
-            self.offered.name,
+            self.bench.name,
             start.elapsed().as_secs_f32()
         ));
         reply
     }
 
     /// Fetches what the job needs. What runs, and with which key, comes from this worker's settings alone.
-    async fn prepare(&self, progress: watch::Sender<Progress>) -> Result<(AttemptSpec, Arc<Launcher>)> {
-        let WorkerState { link, cache, options, .. } = self.worker;
+    async fn prepare(&self, progress: watch::Sender<Progress>) -> Result<(Attempt, Arc<Site>)> {
+        let Shop { link, depot, options, .. } = self.shop;
         let refused = |error: anyhow::Error| Refusal(format!("{error:#}"));
-        let job: FleetJob = wire::decode("the job", &self.message.payload).map_err(refused)?;
+        let job: Job = wire::decode("the job", &self.message.payload).map_err(refused)?;
         let order = link.unload(job.order).await?;
         order.check().map_err(refused)?;
         let (shared, snapshot) =
-            tokio::try_join!(cache.prefix(link, job.shared), cache.snapshot(link, order.code))?;
+            tokio::try_join!(depot.prefix(link, job.shared), depot.snapshot(link, order.code))?;
         let task = Task {
             agent: order.agent,
             stage: order.stage,
@@ -244,19 +238,19 @@ impl JobDelivery<'_> {
             message_bytes: 0,
         };
         // Readers of one snapshot share a checkout, as they do on their dispatcher's machine.
-        let group = if task.writes() {
+        let company = if task.writes() {
             self.id.clone()
         } else {
             base::fingerprint([job.run, snapshot.store.display().to_string()])
         };
-        let launcher = cache.launcher(&group, self.hold(), &options.secrets)?;
-        let _ = self.launcher.set(launcher.clone());
-        let attempt = AttemptSpec {
+        let site = depot.site(&company, self.hold(), &options.secrets)?;
+        let _ = self.site.set(site.clone());
+        let attempt = Attempt {
             id: self.id.clone(),
             assignment: Assignment {
                 task,
                 level: order.level,
-                engine: self.offered.engine.clone(),
+                engine: self.bench.engine.clone(),
                 timeout_secs: order.timeout_secs.min(LONGEST_JOB_SECS),
                 patient: order.patient,
             },
@@ -264,12 +258,12 @@ impl JobDelivery<'_> {
             on_progress: Arc::new(move |report| drop(progress.send_replace(report))),
             cancel: self.cancel.clone(),
         };
-        Ok((attempt, launcher))
+        Ok((attempt, site))
     }
 
     /// The reply without this worker's keys.
-    fn cleaned(&self, Reply { answer, usage, log, files_read }: Reply) -> Reply {
-        let secrets = &self.worker.options.secrets;
+    fn cleaned(&self, Reply { answer, usage, log }: Reply) -> Reply {
+        let secrets = &self.shop.options.secrets;
         let answer = match answer.map(|answer| (secrets.redact(&answer), answer)) {
             // A patch that was tampered with would be a wrong fix.
             Ok((clean, patch)) if clean != patch && patch.starts_with("diff --git ") => {
@@ -281,20 +275,20 @@ impl JobDelivery<'_> {
                 ..failure
             }),
         };
-        Reply { answer, usage, log: secrets.redact(&log), files_read }
+        Reply { answer, usage, log: secrets.redact(&log) }
     }
 
     async fn conclude(&self, reply: Reply) -> Result<AckKind> {
-        let (mut reply, link) = (self.cleaned(reply), &self.worker.link);
+        let (mut reply, link) = (self.cleaned(reply), &self.shop.link);
         // A job that was refused says nothing about the engine.
         let is_refused =
-            self.launcher.get().is_none() && reply.answer.as_ref().is_err_and(|f| f.cause == Cause::Launch);
-        if !is_refused && self.offered.note(reply.answer.as_ref().err()) {
-            self.worker.say(&format!("{} takes no jobs for now", self.offered.name));
-            self.worker.announce().await;
+            self.site.get().is_none() && reply.answer.as_ref().is_err_and(|f| f.cause == Cause::Launch);
+        if !is_refused && self.bench.note(reply.answer.as_ref().err()) {
+            self.shop.say(&format!("{} takes no jobs for now", self.bench.name));
+            self.shop.announce().await;
             return self.give_back(&reply).await;
         }
-        let worker = self.worker.options.name.clone();
+        let worker = self.shop.options.name.clone();
         if let Err(failure) = &mut reply.answer {
             failure.reason = format!("on the worker {worker}: {}", failure.reason);
         }
@@ -314,7 +308,7 @@ impl JobDelivery<'_> {
 
     async fn give_back(&self, reply: &Reply) -> Result<AckKind> {
         let named = |failure: &Failure| Failure {
-            reason: format!("by the worker {}: {}", self.worker.options.name, failure.reason),
+            reason: format!("by the worker {}: {}", self.shop.options.name, failure.reason),
             ..failure.clone()
         };
         self.settle(|mut record| {
@@ -329,12 +323,12 @@ impl JobDelivery<'_> {
     /// lease leaves the job and its message to the worker that has it now. It only says that it lives, so
     /// that an outage of the servers is not taken for a job that kills its workers.
     async fn settle(&self, change: impl Fn(Record) -> Record) -> Result<AckKind> {
-        let link = &self.worker.link;
+        let link = &self.shop.link;
         let fenced = |record: Option<Record>| match record? {
             record if record.is_held_by(&self.claim) => Some(change(record)),
             mut record if record.is_open() && record.lost.contains(&self.claim) => {
                 record.lost.retain(|claim| *claim != self.claim);
-                let why = format!("by the worker {}: its lease ran out", self.worker.options.name);
+                let why = format!("by the worker {}: its lease ran out", self.shop.options.name);
                 record.returns.push(Failure::new(Cause::Lost, why));
                 Some(record)
             }

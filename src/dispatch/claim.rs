@@ -1,0 +1,75 @@
+//! Lets a daemon have a run from before its start until after its end, under a budget of its own.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{Control, Dispatcher};
+use crate::base::disk::Lock;
+use crate::base::{blocking, locked};
+use crate::engine::Budget;
+
+#[derive(Default)]
+pub struct Claims(Mutex<Held>);
+
+#[derive(Default)]
+struct Held {
+    runs: HashSet<String>,
+    allowance: Option<Arc<Budget>>,
+}
+
+/// While it lives the run counts as live, and to cancel the run is to cancel the claim's token.
+pub struct Claim<'a> {
+    dispatcher: &'a Dispatcher,
+    run: String,
+    _control: Control,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        locked(&self.dispatcher.claims.0).runs.remove(&self.run);
+    }
+}
+
+impl Dispatcher {
+    /// Claims a run, unless another process is carrying it out. Read its record only afterwards.
+    pub fn claim(&self, run: &str, cancel: &CancellationToken) -> Result<Option<Claim<'_>>> {
+        let _turn = self.turn(run)?;
+        if self.is_live(run) {
+            return Ok(None);
+        }
+        let control = self.listen(run, cancel)?;
+        locked(&self.claims.0).runs.insert(run.to_owned());
+        Ok(Some(Claim { dispatcher: self, run: run.to_owned(), _control: control }))
+    }
+
+    /// Held to claim a run and to end one that nobody has, so that the two never cross.
+    pub(super) fn turn(&self, run: &str) -> Result<Lock> {
+        blocking(|| Lock::dir(&self.store.run_dir(run)))
+    }
+
+    pub(super) fn listen_unless_claimed(
+        &self,
+        run: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Control>> {
+        let is_claimed = locked(&self.claims.0).runs.contains(run);
+        (!is_claimed).then(|| self.listen(run, cancel)).transpose()
+    }
+
+    fn listen(&self, run: &str, cancel: &CancellationToken) -> Result<Control> {
+        let cancel = cancel.clone();
+        Control::listen(&self.store.run_dir(run), move || cancel.cancel())
+    }
+
+    /// Puts the runs that start from now on under a budget that they share.
+    pub fn set_allowance(&self, allowance: Option<Arc<Budget>>) {
+        locked(&self.claims.0).allowance = allowance;
+    }
+
+    pub(super) fn allowance(&self) -> Option<Arc<Budget>> {
+        locked(&self.claims.0).allowance.clone()
+    }
+}

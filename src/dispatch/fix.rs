@@ -1,0 +1,162 @@
+//! Fixes a batch's approved issues in turn, each on the last one's result.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::patch::{CLASH, Patch, require_verify};
+use super::{Batch, Call, Engines, Request, Run, Setup};
+use crate::base::{blocking, now, refuse};
+use crate::brief::fixer_task;
+use crate::findings::{Decision, Issue, Resolution};
+use crate::pipeline::{Event, Role, Stage};
+use crate::project::Home;
+use crate::repo::{Repo, Snapshot};
+
+/// What one call of `fix` did.
+#[derive(Debug, Clone, Default, Serialize, schemars::JsonSchema)]
+pub struct Fixes {
+    pub total: usize,
+    pub fixed: Vec<String>,
+    pub unfixed: Vec<Unfixed>,
+    pub files: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
+pub struct Unfixed {
+    pub id: String,
+    pub reason: String,
+}
+
+impl std::fmt::Display for Fixes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let files =
+            if self.files.is_empty() { "none".into() } else { Vec::from_iter(self.files.clone()).join(", ") };
+        write!(f, "Fixed {}/{} items. Files modified: {files}", self.fixed.len(), self.total)?;
+        self.unfixed.iter().try_for_each(|Unfixed { id, reason }| write!(f, "\n{id} stays open: {reason}"))
+    }
+}
+
+/// A fix that is in the work tree, or the reason why it is not.
+type Applied = Result<(Snapshot, Vec<String>), String>;
+
+impl Batch {
+    /// `config` replaces the file that the review was given.
+    pub async fn fix(&mut self, config: Option<&Path>, call: &Call) -> Result<Fixes> {
+        self.fix_some(|_| true, config, call).await
+    }
+
+    /// [`Batch::fix`] for those of its issues that are `wanted`.
+    pub async fn fix_some(
+        &mut self,
+        wanted: fn(&Issue) -> bool,
+        config: Option<&Path>,
+        call: &Call,
+    ) -> Result<Fixes> {
+        let issues = &self.report().docket.issues;
+        let due =
+            (0..issues.len()).filter(|&index| issues[index].is_due_for_fixing() && wanted(&issues[index]));
+        let due: Vec<_> = due.collect();
+        let mut fixes = Fixes { total: due.len(), ..Fixes::default() };
+        if due.is_empty() {
+            return Ok(fixes);
+        }
+        // A caller that goes on to archive the batch, such as a schedule, has nobody to show an error to.
+        let (mut run, setup, role) = self.open_for_fixers(config, call).await.inspect_err(|error| {
+            self.record.report.warn(format!("nothing was fixed: {error:#}"));
+        })?;
+        for index in due {
+            let issue = self.report().docket.issues[index].clone();
+            let applied = self.fix_one(&mut run, &setup, &role, &issue).await?;
+            if run.cancel.is_cancelled() && applied.is_err() {
+                break;
+            }
+            let events = self.note_fix(index, applied, &mut fixes);
+            run.panel.describe(&mut self.record.report);
+            self.save(events).await?;
+        }
+        run.close().await?;
+        Ok(fixes)
+    }
+
+    /// Makes every check that can refuse the fixes, before any fixer is paid.
+    async fn open_for_fixers(&self, config: Option<&Path>, call: &Call) -> Result<(Run, Setup, Role)> {
+        let (dispatcher, id) = (self.dispatcher.clone(), self.report().run.clone());
+        let mut request = Request::deserialize(&self.record.request)?;
+        request.options.config = config.map(Path::to_owned).or(request.options.config);
+        let Request { repo, role: name, options, .. } = request.clone();
+        let setup = blocking(|| -> Result<_> {
+            let repo = Repo::discover(&repo)?;
+            if let Some(reason) = repo.strayed_from(&self.pin.snapshot)? {
+                refuse!("{reason}");
+            }
+            Ok(Setup::around_review(&dispatcher.store, repo, &request)?.for_call(call))
+        })?;
+        require_verify(&setup, &name)?;
+        setup.trust_notice().into_iter().for_each(|notice| dispatcher.notice(&id, notice));
+        let role = setup.settings.role(&name)?;
+        let mut rules = setup.rules(&name, &role, &[Stage::Auditor, Stage::Fixer])?;
+        if !role.stages.contains_key("fixer") && !options.flags(&role).contains_key(&Stage::Fixer) {
+            setup.start_on_sticky_levels(&dispatcher.store, &name, &mut rules);
+            rules.starts.insert(Stage::Fixer, rules.starts[&Stage::Auditor].clone());
+        }
+        let engines = Engines::survey(&dispatcher.store, &setup, &rules).await?;
+        engines.require_one(&rules, now())?;
+        let run = Run::open(&dispatcher, &id, &setup, (rules, engines), self.number(), call)?;
+        Ok((run, setup, role))
+    }
+
+    fn note_fix(&mut self, index: usize, applied: Applied, fixes: &mut Fixes) -> Vec<Event> {
+        let report = &mut self.record.report;
+        let issue = &mut report.docket.issues[index];
+        let id = issue.finding.id.clone();
+        issue.user_decision = Some(Decision::Approved);
+        match applied {
+            Ok((snapshot, files)) => {
+                (issue.resolution, issue.resolution_note) =
+                    (Some(Resolution::Fixed), Some(format!("changed {}", files.join(", "))));
+                report.note_fixed(&files);
+                fixes.files.extend(files.iter().cloned());
+                self.pin.fixed = Some(snapshot);
+                fixes.fixed.push(id.clone());
+                vec![Event::Fixed { id, files }]
+            }
+            Err(reason) => {
+                (issue.resolution, issue.resolution_note) =
+                    (Some(Resolution::Deferred), Some(reason.clone()));
+                fixes.unfixed.push(Unfixed { id, reason });
+                Vec::new()
+            }
+        }
+    }
+
+    async fn fix_one(&self, run: &mut Run, setup: &Setup, role: &Role, issue: &Issue) -> Result<Applied> {
+        let before = self.pin.fixed.as_ref().unwrap_or(&self.pin.snapshot);
+        // After a clash with the user's edits the fixer's work was sound, and is not paid for again.
+        let mut issue = issue.clone();
+        issue.resolution_note.take_if(|note| note.starts_with(CLASH));
+        let task = fixer_task(&setup.policy, &setup.frame(role), &issue)?;
+        let answer =
+            run.ask(task, before).await?.map_err(|reason| format!("the fixer made no fix: {reason}"));
+        let confined =
+            |patch: Patch| match patch.files.iter().find(|file| is_other_policy(setup, &issue, file)) {
+                Some(file) => {
+                    Err(format!("the fixer edited {file}, which sets how this repository is reviewed"))
+                }
+                None => Ok(patch),
+            };
+        Ok(match answer.and_then(|answer| Patch::read(&answer, before)).and_then(confined) {
+            Ok(patch) => patch.apply(run, setup, role).await?.map(|()| (patch.after, patch.files)),
+            Err(reason) => Err(reason),
+        })
+    }
+}
+
+/// Whether `file` holds settings or prompts that the issue is not about. An edit of them would count as the user's own.
+fn is_other_policy(setup: &Setup, issue: &Issue, file: &str) -> bool {
+    let holds =
+        |home: &Home| ["settings", "lib"].iter().any(|dir| Path::new(file).starts_with(home.shown(dir)));
+    Home::both(setup.root()).iter().any(holds) && issue.finding.location.split(':').next() != Some(file)
+}
