@@ -94,7 +94,12 @@ pub fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("a valid pattern")
 }
 
-/// The [`head`] of a text, on one line that cannot steer a terminal.
+/// Text on one line that cannot steer a terminal.
+pub fn plain_line(text: &str) -> String {
+    escape_controls(&one_line(text))
+}
+
+/// The [`head`] of a text, as a [`plain_line`].
 pub fn safe_line(text: &str, bytes: usize) -> String {
     escape_controls(&head(&one_line(text), bytes))
 }

@@ -20,6 +20,7 @@ pub use library::Library;
 pub use question::question_task;
 pub use review::{Brief, Material};
 pub use stage::{Dossier, StageBrief};
+pub use surroundings::Surroundings;
 pub use tasks::fixer_task;
 
 use crate::base::secrets::Secrets;

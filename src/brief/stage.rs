@@ -9,7 +9,7 @@ use super::{Frame, Policy, UNSHOWN, listing, schemas, shown};
 use crate::base::{refuse, text};
 use crate::config::Unit;
 use crate::core::critique::{Finding, Round, objection_id};
-use crate::core::gate::{Ledger, Objection, section, split_reference};
+use crate::core::gate::{Ledger, MOST_CYCLES, Objection, section, split_reference};
 use crate::core::{Prompt, Stage, Task};
 use crate::findings::document::END_OF_PROMPT;
 use crate::repo::{Listed, Snapshot};
@@ -126,7 +126,7 @@ impl StageBrief<'_> {
             dossier.handover.map_or("None was given.".into(), |envelope| text::fenced("", envelope));
         let checklist: Vec<_> = items.into_iter().map(|item| item.item).collect();
         let own = [
-            &format!("Review the unit {name}. This is cycle {} of 3.", row.next_cycle()),
+            &format!("Review the unit {name}. This is cycle {} of {MOST_CYCLES}.", row.next_cycle()),
             &listing("## The ledger", rows, LIST_BYTES),
             &listing("## Approved deviations", deviations, LIST_BYTES),
             &listing("## What the last review asked for", asked, LIST_BYTES),

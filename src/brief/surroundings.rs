@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use anyhow::Result;
 use indexmap::IndexSet;
@@ -63,6 +63,19 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
+    /// Has another thread compile the patterns that [`Self::of`] needs. That takes as long as several runs of git.
+    pub fn prepare() {
+        static BEGUN: Once = Once::new();
+        BEGUN.call_once(|| {
+            std::thread::spawn(|| {
+                Layout::prepare();
+                for pattern in [&DECLARATION, &CALLED, &NOT_SOURCE] {
+                    LazyLock::force(pattern);
+                }
+            });
+        });
+    }
+
     /// Adds at most `room` bytes to the diff of `files`, and no line of a file that is `excluded`.
     pub fn of(snapshot: &Snapshot, files: &[&ChangedFile], excluded: &Patterns, room: usize) -> Result<Self> {
         let mut files: Vec<_> = files.iter().map(|&file| file.clone()).collect();
@@ -73,7 +86,7 @@ impl Surroundings {
         {
             let Some(source) = source_of(snapshot, file)? else { continue };
             let (known, edited) = (shown_lines(file), edited_lines(file));
-            for lines in Layout::new(&source, false).functions() {
+            for lines in Layout::new(source.iter().map(String::as_str), false).functions() {
                 if edited.iter().any(|(before, after)| lines.contains(before) && lines.contains(after)) {
                     names.extend(
                         source[lines.start() - 1..*lines.end()]

@@ -58,6 +58,12 @@ impl Brief {
         }
     }
 
+    /// How to inspect and how to score, as it stands in every inspector's own prompt.
+    pub fn method(&self) -> Option<String> {
+        let method = self.frame.secrets.redact(join(&[&self.library.inspector, &self.library.score]).trim());
+        Some(method).filter(|method| !method.is_empty())
+    }
+
     fn is_scored(&self) -> bool {
         !self.library.score.is_empty()
     }

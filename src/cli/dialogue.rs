@@ -11,7 +11,8 @@ use crate::base::{RunId, text};
 use crate::config::REVIEW_SELF;
 use crate::core::{Report, Status};
 use crate::dispatcher::{Caller, Dispatcher};
-use crate::findings::{Choice, Issue};
+use crate::findings::{Choice, Issue, Resolution};
+use crate::report::outline::tally;
 use crate::report::{Minor, progress, terminal};
 use crate::review::{Batch, Fixes, Several};
 
@@ -200,17 +201,23 @@ pub fn inert(result: &impl ToString) -> String {
     text::escape_controls(&result.to_string())
 }
 
-/// Where a batch stands, in a line, and what is still open.
+/// Where a batch stands: its verdict, what is fixed and what is still open, and where its records are.
 pub fn standing(report: &Report) -> String {
+    let verdict = report
+        .verdict
+        .as_ref()
+        .map(|verdict| format!("is {}, with {}", text::name_of(verdict), tally(report)));
+    let fixed = report.triage.issues.iter().filter(|issue| issue.resolution == Some(Resolution::Fixed));
+    let fixed: Vec<_> = fixed.map(|issue| issue.finding.id.as_str()).collect();
     let open: Vec<_> = report.triage.open().into_iter().map(|issue| issue.id).collect();
+    let kept = if report.status == Status::AwaitingDecisions { "held" } else { "archived" };
     format!(
-        "{}: {} ({}); {}; {}{}",
+        "{} {}.\n{}{}{}",
         report.label(),
-        report.verdict.as_ref().map_or("no verdict".into(), text::name_of),
-        report.disposition.as_ref().map_or("failed".into(), text::name_of),
-        report.counts,
-        if open.is_empty() { "nothing is open".into() } else { format!("open: {}", open.join(", ")) },
-        report.dir.as_ref().map(|dir| format!("; in {dir}")).unwrap_or_default(),
+        verdict.unwrap_or("has no verdict".into()),
+        if fixed.is_empty() { String::new() } else { format!("Fixed: {}. ", fixed.join(", ")) },
+        if open.is_empty() { "Nothing is open.".into() } else { format!("Still open: {}.", open.join(", ")) },
+        report.dir.as_ref().map(|dir| format!(" It is {kept} in {dir}.")).unwrap_or_default(),
     )
 }
 

@@ -1,8 +1,9 @@
-//! `doctor`: which levels work, and why the others do not.
+//! `doctor`: which levels work, and why the others do not, and whether the forges take their tokens.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::app::{App, Exit};
 use super::output::{print_either, table};
@@ -12,33 +13,41 @@ use crate::config::Settings;
 use crate::daemon::check_schedules;
 use crate::dispatcher::Dispatcher;
 use crate::engine::http::Ollama;
+use crate::forge::{CheckedForge, try_tokens};
 use crate::repo::Repo;
 use crate::run::RunOptions;
 use crate::upkeep::{CheckedLevel, Diagnosis, LevelState, diagnose};
+
+#[derive(Serialize)]
+struct Checkup {
+    #[serde(flatten)]
+    diagnosis: Diagnosis,
+    forges: Vec<CheckedForge>,
+}
 
 pub async fn doctor(app: &App, role: &str, config: Option<PathBuf>, live: bool, json: bool) -> Result<Exit> {
     let dispatcher = Dispatcher::open()?;
     let mut outside = None;
     // The user's own engines can be checked from anywhere.
     let repo = app.repo().unwrap_or_else(|error| {
-        outside = Some(format!("{error:#}"));
+        outside = Some(format!("only your own settings were checked, as {error:#}"));
         Repo::at(dispatcher.state_dir().into())
     });
     let options = RunOptions { config: app.path(config), ..RunOptions::default() };
-    let mistake = check_schedules(&Settings::load(options.config.as_deref())?).err();
+    let own = Settings::load(options.config.as_deref())?;
+    let mistake = check_schedules(&own).err();
     let live = live.then(|| app.caller()).transpose()?.map(|caller| caller.cancel);
-    let mut diagnosis = diagnose(&dispatcher, repo, role, options, live).await?;
+    let (diagnosis, forges) =
+        tokio::join!(diagnose(&dispatcher, repo, role, options, live), try_tokens(&own.config));
+    let mut diagnosis = diagnosis?;
     if app.cancel.is_cancelled() {
         return Ok(Exit::Interrupted);
     }
     diagnosis.warnings.splice(..0, outside);
     diagnosis.warnings.extend(mistake.iter().map(|error| format!("the daemon will not start: {error:#}")));
-    print_either(json, &diagnosis, describe)?;
-    Ok(if mistake.is_none() && diagnosis.levels.iter().any(|level| level.available) {
-        Exit::Fine
-    } else {
-        Exit::Refused
-    })
+    let is_fine = mistake.is_none() && diagnosis.levels.iter().any(|level| level.available);
+    print_either(json, &Checkup { diagnosis, forges }, describe)?;
+    Ok(if is_fine { Exit::Fine } else { Exit::Refused })
 }
 
 /// What a user can do with the Ollama that was found.
@@ -76,7 +85,14 @@ fn row(level: &CheckedLevel) -> Vec<String> {
     vec![level.level.clone(), level.engine.clone(), model, state, Vec::from_iter(notes).join("; ")]
 }
 
-fn describe(diagnosis: &Diagnosis) -> String {
+fn describe_forge(CheckedForge { forge, url, problem }: &CheckedForge) -> String {
+    match problem {
+        None => format!("\nThe forge {forge} at {url} takes its token.\n"),
+        Some(problem) => format!("\nThe forge {forge} does not work: {problem}\n"),
+    }
+}
+
+fn describe(Checkup { diagnosis, forges }: &Checkup) -> String {
     let mut levels = table(diagnosis.levels.iter().map(row));
     let advice = |level: &CheckedLevel| Some(format!("{}: {}\n", level.level, level.live.as_ref()?.advice?));
     let advice: String = diagnosis.levels.iter().filter_map(advice).collect();
@@ -91,9 +107,10 @@ fn describe(diagnosis: &Diagnosis) -> String {
         ]
     }));
     let warnings: String = diagnosis.warnings.iter().map(|warning| format!("\nwarning: {warning}")).collect();
-    let workers = describe_workers(&diagnosis.workers);
+    let (workers, forges) =
+        (describe_workers(&diagnosis.workers), String::from_iter(forges.iter().map(describe_forge)));
     text::escape_controls(&format!(
-        "{levels}\n{stages}{workers}\nState is kept in {}.{warnings}",
+        "{levels}\n{stages}{workers}{forges}\nState is kept in {}.{warnings}",
         diagnosis.state_dir.display()
     ))
 }

@@ -9,6 +9,7 @@ use super::dialogue::user;
 use super::output::{print_either, print_lines};
 use crate::report::{self, editor};
 use crate::review::{self, BatchFinder};
+use crate::upkeep::mirrored_from;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum InboxFormat {
@@ -42,7 +43,15 @@ pub fn inbox(app: &App, InboxArgs { role, format, dismiss, output }: InboxArgs) 
     let inbox = review::inbox(&dispatcher, &repo, role)?;
     match format {
         Some(InboxFormat::Editor) => print_lines(&editor::of_inbox(&inbox, &repo.root, &app.dir))?,
-        json => print_either(output.json || json.is_some(), &inbox, report::inbox::render)?,
+        json => {
+            // Nobody is inside a mirror, so a command has to name it.
+            let assize = match mirrored_from(&dispatcher, &repo)? {
+                Some(source) => format!("assize -C {}", shlex::try_quote(&source.url)?),
+                None => "assize".into(),
+            };
+            let render = |inbox: &_| report::inbox::render(inbox, &assize, !repo.is_bare);
+            print_either(output.json || json.is_some(), &inbox, render)?
+        }
     }
     Ok(Exit::Fine)
 }

@@ -35,10 +35,8 @@ pub fn say(text: &str) {
 
 /// Rows in columns that are as wide as their widest cell.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rows: Vec<Vec<_>> = rows
-        .into_iter()
-        .map(|row| row.iter().map(|cell| text::escape_controls(&text::one_line(cell))).collect())
-        .collect();
+    let rows: Vec<Vec<_>> =
+        rows.into_iter().map(|row| row.iter().map(|cell| text::plain_line(cell)).collect()).collect();
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max()
     };

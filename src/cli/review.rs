@@ -10,9 +10,9 @@ use super::app::{App, Exit};
 use super::args::{MinorArg, Output, RunArgs, lower_case};
 use super::dialogue::{attend, is_terminal};
 use super::dry_run;
-use super::output::{print_either, print_lines};
+use super::output::{print_either, print_lines, say};
 use super::typed::{contexts, in_repository};
-use crate::base::refuse;
+use crate::base::{refuse, text};
 use crate::config::{FailOn, Settings};
 use crate::core::{Depth, Report, Stage, Status};
 use crate::dispatcher::{Caller, Dispatcher};
@@ -222,7 +222,11 @@ async fn review_pull(app: &App, typed: &str, role: String, args: ReviewArgs) -> 
     let reviewer = Here { dispatcher: &dispatcher, caller: &caller };
     let (events, reviewing) = (dispatcher.subscribe(), conversation.take_turn(&reviewer));
     let report = if args.quiet { reviewing.await? } else { progress::during(events, reviewing).await? };
-    conclude(app, &dispatcher, report, &asked, &caller, &shown).await
+    let exit = conclude(app, &dispatcher, report, &asked, &caller, &shown).await?;
+    if conversation.is_posted() && !args.quiet {
+        say(&format!("Posted on {}", text::plain_line(&conversation.pull().url)));
+    }
+    Ok(exit)
 }
 
 /// What is being pushed, where pre-commit runs assize as the pre-push hook. It need not be checked out.

@@ -44,7 +44,7 @@ pub fn unfinished(run: &RunSummary) -> Option<Exit> {
 /// A run's outcome above `body`, and its warnings below.
 pub fn framed(run: &RunSummary, body: &str) -> String {
     let warnings: String = run.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-    let headline = console::style(text::escape_controls(&text::one_line(&run.message))).bold();
+    let headline = console::style(text::plain_line(&run.message)).bold();
     format!("{headline}\n\n{}", text::escape_controls(&format!("{body}{warnings}")))
 }
 

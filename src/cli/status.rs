@@ -10,7 +10,7 @@ use super::output::{print_either, table, warn};
 use crate::base::{now, stamp, text};
 use crate::config::Period;
 use crate::core::{AgentStatus, Outcome, Report, State, Status};
-use crate::daemon::{Client, Standing};
+use crate::daemon::{Client, FiringOutcome, Standing};
 use crate::dispatcher::Dispatcher;
 use crate::launch::fleet::{FleetStatus, Offer, Worker};
 use crate::repo::Repo;
@@ -114,10 +114,15 @@ fn describe_daemon(standing: &Standing) -> String {
     let schedules = standing.schedules.iter().map(|schedule| {
         let next = schedule.next_at_ms.map(|at| format!("next {}", stamp(at)));
         let last = schedule.last.as_ref().map(|last| {
-            let detail = last.message.as_deref().or(last.run.as_deref()).unwrap_or("");
             let results: String =
                 schedule.results.iter().map(|run| format!(", {}", run.outcome.text)).collect();
-            format!("last {}: {} {detail}{results}", stamp(last.at_ms), text::name_of(&last.outcome))
+            let outcome = match last.outcome {
+                FiringOutcome::Queued => format!("the run {}", last.run.as_deref().unwrap_or_default()),
+                FiringOutcome::Overlapping => "skipped, as the run before had not ended".into(),
+                FiringOutcome::Unchanged => "nothing new to review".into(),
+                FiringOutcome::Failed => format!("failed: {}", last.message.as_deref().unwrap_or_default()),
+            };
+            format!("last {}: {outcome}{results}", stamp(last.at_ms))
         });
         let last =
             schedule.firing_since_ms.map(|at| format!("looking for commits since {}", stamp(at))).or(last);
@@ -148,7 +153,7 @@ fn describe_daemon(standing: &Standing) -> String {
         ]
     });
     let refusal = standing.refused_reload.as_ref().map(|refused| {
-        let reason = text::escape_controls(&text::one_line(&refused.reason));
+        let reason = text::plain_line(&refused.reason);
         format!("It refused new settings at {}, and kept the old ones: {reason}\n", stamp(refused.at_ms))
     });
     format!(

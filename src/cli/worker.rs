@@ -91,7 +91,7 @@ async fn join(options: WorkerOptions) -> Result<(CancellationToken, LocalBoxFutu
 }
 
 fn tell(line: &str) {
-    say(&format!("{} {}", stamp(now()), text::escape_controls(&text::one_line(line))));
+    say(&format!("{} {}", stamp(now()), text::plain_line(line)));
 }
 
 impl WorkerArgs {

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::texts::Texts;
 use crate::base::text::pattern;
 use crate::base::{fingerprint, sha256};
 
@@ -38,18 +39,21 @@ static ASIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(#|//|/\*|\*[ /]|\*$
 static SEQUEL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([)\]{}]|(where|end|rescue|ensure)\b)"));
 static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\}[;,)]*|end)( *(//|/\*|#).*)?$"));
 
+type Key = [u8; KEY_DIGITS];
+
 struct Line {
     number: usize,
     indent: usize,
-    /// Without white space.
-    text: String,
 }
 
 /// A file's lines that are not blank, and its outermost functions.
 pub struct Layout {
     lines: Vec<Line>,
+    /// Each line without its white space.
+    texts: Texts,
     functions: Vec<Range<usize>>,
-    by_key: HashMap<String, Vec<usize>>,
+    /// The key and the index of each line, in the order of both.
+    by_key: Vec<(Key, usize)>,
     /// For each line, how many equal ones stand before it in its function, or like it in none.
     equal_before: Vec<usize>,
     /// Code that a change deletes is never the same as code that stands.
@@ -77,30 +81,41 @@ pub fn line_key(context: &str) -> Option<&str> {
     parse(context).map(|parsed| parsed.key)
 }
 
-fn key(line: &Line) -> String {
-    sha256(&line.text)[..KEY_DIGITS].to_owned()
+fn key(text: &str) -> String {
+    sha256(text)[..KEY_DIGITS].to_owned()
+}
+
+fn packed(key: &str) -> Key {
+    key.as_bytes().try_into().unwrap_or_default()
 }
 
 impl Layout {
-    pub fn new(source: &[String], is_base: bool) -> Self {
+    pub fn new<'a>(source: impl Iterator<Item = &'a str>, is_base: bool) -> Self {
         let (mut lines, mut trimmed) = (Vec::new(), Vec::new());
         for (number, line) in (1..).zip(source).filter(|(_, line)| !line.trim().is_empty()) {
             let margin = line.chars().take_while(|c| c.is_whitespace());
-            let indent = margin.map(|c| if c == '\t' { TAB_WIDTH } else { 1 }).sum();
-            lines.push(Line { number, indent, text: line.split_whitespace().collect() });
+            lines.push(Line { number, indent: margin.map(|c| if c == '\t' { TAB_WIDTH } else { 1 }).sum() });
             trimmed.push(line.trim());
         }
-        let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
-        lines.iter().enumerate().for_each(|(at, line)| by_key.entry(key(line)).or_default().push(at));
-        let (functions, mut equal_before) = (functions(&lines, &trimmed), vec![0; lines.len()]);
-        for equal in by_key.values().filter(|equal| equal.len() > 1) {
+        let (functions, texts) = (functions(&lines, &trimmed), Texts::squashed(trimmed.into_iter()));
+        let mut by_key: Vec<_> = texts.iter().map(|text| packed(&key(text))).zip(0..).collect();
+        by_key.sort_unstable();
+        let mut equal_before = vec![0; lines.len()];
+        for equal in by_key.chunk_by(|a, b| a.0 == b.0).filter(|equal| equal.len() > 1) {
             let mut counts = HashMap::new();
-            for &at in equal {
+            for &(_, at) in equal {
                 let count = counts.entry(function_of(&functions, at)).or_insert(0);
                 (equal_before[at], *count) = (*count, *count + 1);
             }
         }
-        Self { functions, lines, by_key, equal_before, is_base }
+        Self { lines, texts, functions, by_key, equal_before, is_base }
+    }
+
+    /// Compiles the patterns that [`Self::new`] needs.
+    pub fn prepare() {
+        for pattern in [&FUNCTION, &OTHER_BLOCK, &ASIDE, &SEQUEL, &END] {
+            LazyLock::force(pattern);
+        }
     }
 
     /// The context of the lines from `first` to `last`, unless they are blank.
@@ -123,20 +138,21 @@ impl Layout {
     /// Words for the lines from `first` to `last` that stay the same while the first of them and its function's name do.
     pub fn name(&self, first: usize, last: usize) -> Option<String> {
         let at = self.between(first, last).next()?;
-        let (function, text) = (function_of(&self.functions, at), &self.lines[at].text);
-        let opening = function.and_then(|it| {
-            self.lines[it.clone()].iter().find(|line| !line.text.starts_with(['@', '#', '[']))
-        });
+        let (function, text) = (function_of(&self.functions, at), &self.texts[at]);
+        let mut texts = function.cloned().unwrap_or_default().map(|at| &self.texts[at]);
+        let opening = texts.find(|text| !text.starts_with(['@', '#', '[']));
         // In Go the first parenthesis holds the receiver, and the name follows it.
-        let name = opening.map_or("", |line| line.text.rsplit_once('(').map_or(&line.text, |(name, _)| name));
+        let name = opening.map_or("", |text| text.rsplit_once('(').map_or(text, |(name, _)| name));
         Some(format!("{name} {text} {} {}", self.equal_before[at], self.is_base))
     }
 
     /// The first line of each place that has this context.
     pub fn places(&self, context: &str) -> Vec<usize> {
         let Some(parsed) = parse(context) else { return Vec::new() };
-        let equal = self.by_key.get(parsed.key).into_iter().flatten();
-        equal.filter(|&&at| self.has_at(at, &parsed, context)).map(|&at| self.lines[at].number).collect()
+        let wanted = packed(parsed.key);
+        let from = &self.by_key[self.by_key.partition_point(|(key, _)| *key < wanted)..];
+        let equal = from.iter().take_while(|(key, _)| *key == wanted).map(|(_, at)| *at);
+        equal.filter(|&at| self.has_at(at, &parsed, context)).map(|at| self.lines[at].number).collect()
     }
 
     /// Whether the lines from `first` to `last` have this context.
@@ -171,14 +187,13 @@ impl Layout {
     }
 
     fn written(&self, cited: &Range<usize>, around: &Range<usize>) -> String {
-        let lines = &self.lines[around.clone()];
         // Where indentation makes the blocks, a line that leaves its `if` is other code.
-        let indents: BTreeSet<_> = lines.iter().map(|line| line.indent).collect();
-        let nested =
-            lines.iter().map(|line| format!("{} {}", indents.range(..line.indent).count(), line.text));
+        let indents: BTreeSet<_> = self.lines[around.clone()].iter().map(|line| line.indent).collect();
+        let depth = |at: usize| indents.range(..self.lines[at].indent).count();
+        let nested = around.clone().map(|at| format!("{} {}", depth(at), &self.texts[at]));
         let sizes = format!("{}+{}+{}", cited.start - around.start, cited.len(), around.end - cited.end);
         let hash = fingerprint(nested.chain(self.is_base.then(|| "deleted".into())));
-        format!("{sizes}:{}{}", key(&self.lines[cited.start]), &hash[..HASH_DIGITS])
+        format!("{sizes}:{}{}", key(&self.texts[cited.start]), &hash[..HASH_DIGITS])
     }
 }
 
@@ -235,7 +250,7 @@ mod tests {
 
     /// Whether the context of the first `run(q)` in `before` is anywhere in `after`.
     fn holds(before: &str, after: &str) -> bool {
-        let layout = |text: &str| Layout::new(&Vec::from_iter(text.lines().map(String::from)), false);
+        let layout = |text: &str| Layout::new(text.lines(), false);
         let line = before.lines().position(|line| line.contains("run(q)")).unwrap() + 1;
         !layout(after).places(&layout(before).context(line, line).unwrap()).is_empty()
     }
@@ -282,7 +297,7 @@ mod tests {
 
     #[test]
     fn a_context_that_was_edited_by_hand_is_nowhere() {
-        let layout = Layout::new(&["run(q)".into()], false);
+        let layout = Layout::new("run(q)".lines(), false);
         let hash = layout.context(1, 1).unwrap().split_off(5);
         for sizes in ["0+0+0", "9+1+0", "0+4294967295+4294967295", "0+1", "é"] {
             assert!(!layout.has(1, 1, &format!("{sizes}{hash}")) && layout.places(sizes).is_empty());

@@ -16,6 +16,7 @@ mod reconcile;
 pub mod reply;
 mod reported;
 mod source_file;
+mod texts;
 mod triage;
 mod verdict;
 pub mod wording;

@@ -5,6 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::{Mutex, OnceLock};
 
 use super::context::Layout;
+use super::texts::Texts;
 use super::{Citation, Cited, Excerpt};
 use crate::base::{fingerprint, locked, text};
 
@@ -40,11 +41,9 @@ pub fn distance(a: &Lines, b: &Lines) -> usize {
 pub struct SourceFile {
     path: String,
     base: bool,
-    pub lines: Vec<String>,
-    /// The content without white space.
-    squashed: String,
-    /// Where in `squashed` each line ends.
-    ends: Vec<usize>,
+    pub lines: Texts,
+    /// The lines without white space.
+    squashed: Texts,
     layout: OnceLock<Layout>,
     code: OnceLock<CodeLines>,
     /// Where each quote that was looked for stands, in order.
@@ -76,22 +75,18 @@ impl CodeLines {
 
 impl SourceFile {
     pub fn new(path: &str, base: bool, content: &str) -> Self {
-        let lines: Vec<_> = text::clean(content).lines().map(String::from).collect();
-        let (mut squashed, mut ends) = (String::new(), Vec::new());
-        for line in &lines {
-            squashed.extend(line.split_whitespace());
-            ends.push(squashed.len());
-        }
+        let lines: Texts = text::clean(content).lines().collect();
+        let squashed = Texts::squashed(lines.iter());
         let (layout, code, occurrences, anchors) = Default::default();
-        Self { path: path.to_owned(), base, lines, squashed, ends, layout, code, occurrences, anchors }
+        Self { path: path.to_owned(), base, lines, squashed, layout, code, occurrences, anchors }
     }
 
     pub fn layout(&self) -> &Layout {
-        self.layout.get_or_init(|| Layout::new(&self.lines, self.base))
+        self.layout.get_or_init(|| Layout::new(self.lines.iter(), self.base))
     }
 
     fn squashed_line(&self, number: usize) -> &str {
-        &self.squashed[number.checked_sub(2).map_or(0, |before| self.ends[before])..self.ends[number - 1]]
+        &self.squashed[number - 1]
     }
 
     fn code(&self) -> &CodeLines {
@@ -110,13 +105,11 @@ impl SourceFile {
 
     /// The lines of the occurrence nearest to `near`, of the first spelling that occurs.
     pub fn find(&self, quotes: &[String], near: &Lines) -> Option<Lines> {
-        let line_at = |offset| self.ends.partition_point(|&end| end <= offset) + 1;
         let mut occurrences = locked(&self.occurrences);
         quotes.iter().filter(|quote| !quote.is_empty()).find_map(|quote| {
             let all = occurrences.entry(quote.clone()).or_insert_with(|| {
-                let places = self.squashed.match_indices(quote.as_str());
                 let mut all: Vec<_> =
-                    places.map(|(at, _)| line_at(at)..=line_at(at + quote.len() - 1)).collect();
+                    self.squashed.find(quote).map(|(first, last)| first + 1..=last + 1).collect();
                 all.dedup();
                 all
             });
@@ -154,10 +147,9 @@ impl SourceFile {
 
     pub fn cite(&self, cited: Lines, citation: Citation, code: &dyn Code) -> Cited {
         let first_line = cited.start().saturating_sub(LINES_AROUND).max(1);
-        let shown = self.lines[first_line - 1..self.lines.len().min(cited.end() + LINES_AROUND)].iter();
-        let shown = shown
+        let shown = (first_line - 1..self.lines.len().min(cited.end() + LINES_AROUND))
             .take(LONGEST_EXCERPT_LINES)
-            .map(|line| text::head(&code.shown(line), LONGEST_EXCERPT_LINE_BYTES));
+            .map(|index| text::head(&code.shown(&self.lines[index]), LONGEST_EXCERPT_LINE_BYTES));
         let excerpt = Excerpt {
             path: self.path.clone(),
             line: *cited.start(),

@@ -9,7 +9,7 @@ use crate::base::refuse;
 use crate::config::{Config, ForgeConfig, ForgeKind, remote_url, web_url};
 
 /// The forges that may be asked: the user's own first, and then the built-in ones.
-pub struct Forges(IndexMap<String, ForgeConfig>);
+pub struct Forges(pub(super) IndexMap<String, ForgeConfig>);
 
 /// What `url` has below the forge's own address, if it is on that forge. Over ssh, only the host has to be the same.
 fn path_on(forge: &ForgeConfig, url: &Url) -> Option<String> {

@@ -30,7 +30,7 @@ pub struct Client {
     /// The forge, as the settings name it.
     pub name: String,
     pub config: ForgeConfig,
-    /// Such as `team/app`.
+    /// Such as `team/app`. It is empty where only the token is tried.
     pub repo: String,
 }
 
@@ -185,20 +185,19 @@ impl Client {
     /// The body of a reply that says yes. For any other, the error says what to do.
     pub fn accept(&self, what: &str, reply: Reply) -> Result<Value> {
         let (site, repo, said, advice) = (self.site(), &self.repo, reply.complaint(), self.token_advice());
+        let what = if repo.is_empty() { what.to_owned() } else { format!("{what} in {repo}") };
         let refusal = match reply.status.as_u16() {
             200..300 => return Ok(reply.body),
             300..=399 => format!(
-                "{site} sends {what} on to another address, which gets no token; if {repo} or the forge has moved, use its new name"
+                "{site} sends {what} on to another address, which gets no token; if the repository or the forge has moved, use its new name"
             ),
             401 | 403 | 404 if self.token().is_none() => {
-                format!("{site} shows no {what} in {repo} without a token; check the name, or {advice}")
+                format!("{site} shows no {what} without a token; check the name, or {advice}")
             }
             401 => format!("{site} does not take the token ({said}); {advice}"),
-            403 => format!("{site} forbids the token {what} in {repo} ({said}); {advice}"),
-            404 => format!(
-                "{site} has no {what} in {repo}, or hides it from the token; check the name, or {advice}"
-            ),
-            _ => return Err(anyhow!("{site} answered {} to {what} in {repo}: {said}", reply.status)),
+            403 => format!("{site} forbids the token {what} ({said}); {advice}"),
+            404 => format!("{site} has no {what}, or hides it from the token; check the name, or {advice}"),
+            _ => return Err(anyhow!("{site} answered {} to {what}: {said}", reply.status)),
         };
         Err(Refusal(refusal).into())
     }

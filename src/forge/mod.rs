@@ -6,10 +6,12 @@ mod gitea;
 mod github;
 mod gitlab;
 mod project;
+mod trial;
 mod types;
 mod webhook;
 
 pub use address::Forges;
 pub use project::Project;
+pub use trial::{CheckedForge, try_tokens};
 pub use types::{Check, Comment, Inline, Pull, Thread};
 pub use webhook::Delivery;

@@ -17,6 +17,17 @@ const STATUS_NAME: &str = "assize";
 /// GitHub takes 140 characters.
 const LONGEST_STATUS_BYTES: usize = 135;
 
+/// The id of the account that the client's token belongs to. It asks about no repository.
+pub(super) async fn own_account(client: &Client) -> Result<u64> {
+    let id = match client.config.kind {
+        Github => github::own_account(client).await?,
+        Gitlab | Gitea => number(&client.get("/user").await?["id"]),
+    };
+    // An account that was deleted has no id either.
+    ensure!(id != 0, "{} does not say whose the token is", client.site());
+    Ok(id)
+}
+
 #[derive(Clone)]
 pub struct Project(Client);
 
@@ -113,13 +124,7 @@ impl Project {
 
     /// The id of the account that the token belongs to.
     pub async fn own_account(&self) -> Result<u64> {
-        let id = match self.kind() {
-            Github => github::own_account(&self.0).await?,
-            Gitlab | Gitea => number(&self.0.get("/user").await?["id"]),
-        };
-        // An account that was deleted has no id either.
-        ensure!(id != 0, "{} does not say whose the token is", self.0.site());
-        Ok(id)
+        own_account(&self.0).await
     }
 
     /// Every comment on a request, the oldest first.

@@ -16,7 +16,9 @@ use super::server::{Context, McpServer, respond};
 use super::view;
 use crate::base::blocking;
 use crate::core::Depth;
-use crate::review::{self, Batch, PendingRequest, Refinement, SubjectOptions, Texts, USUAL_ROUNDS};
+use crate::review::{
+    self, Batch, PendingRequest, Refinement, SubjectOptions, Texts, USUAL_ROUNDS, role_named,
+};
 use crate::run::{ReviewRequest, RunOptions};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -64,7 +66,7 @@ impl McpServer {
     /// its id in other tools. It leaves once its code is mended.
     #[tool(annotations(read_only_hint = true))]
     async fn inbox(&self, Parameters(InboxParams { role }): Parameters<InboxParams>) -> CallToolResult {
-        let role = role.map(|role| role.trim().to_lowercase());
+        let role = role.map(|role| role_named(Some(&role)));
         let inbox = blocking(|| review::inbox(&self.dispatcher, &self.repo()?, role.as_deref()));
         respond(inbox.map(|inbox| view::inbox(&inbox)))
     }
@@ -100,7 +102,7 @@ impl McpServer {
         let request = ReviewRequest {
             repo: repo.root,
             place: repo.place,
-            role: params.role.as_deref().unwrap_or("review").trim().to_lowercase(),
+            role: role_named(params.role.as_deref()),
             paths: params.paths,
             range: SubjectOptions { base, whole, ..SubjectOptions::default() }.into_range()?,
             context: params.context.into(),

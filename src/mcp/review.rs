@@ -22,6 +22,7 @@ use crate::pull::{Conversation, Here, Target};
 use crate::repo::Range;
 use crate::review::{
     Batch, BatchFinder, FixRequest, FixResult, PendingRequest, Preview, SubjectOptions, Texts, batch_among,
+    role_named,
 };
 use crate::run::{ReviewRequest, RunOptions};
 
@@ -223,7 +224,7 @@ impl McpServer {
         let request = ReviewRequest {
             repo: repo.root,
             place: repo.place,
-            role: params.role.as_deref().unwrap_or("review").trim().to_lowercase(),
+            role: role_named(params.role.as_deref()),
             paths: params.paths,
             range: SubjectOptions { base, commit, range, staged, whole }.into_range()?,
             context: params.context.into(),

@@ -77,7 +77,7 @@ impl SpanExporter for Watched {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let sent = self.exporter.export(batch).await;
         if let (false, Err(error)) = (self.is_failing.swap(sent.is_err(), Ordering::Relaxed), &sent) {
-            let said = text::escape_controls(&text::one_line(&text::without_urls(&error.to_string())));
+            let said = text::plain_line(&text::without_urls(&error.to_string()));
             tracing::warn!("the collector does not take the spans: {}", text::head(&said, 300));
         }
         sent

@@ -188,7 +188,7 @@ async fn judge(mut answer: Response, url: &Url) -> Delivery {
     let parts =
         url.path().split('/').chain(url.query().unwrap_or_default().split(['&', '='])).chain(url.password());
     parts.filter(|part| part.len() > 3).for_each(|part| said = said.replace(part, "…"));
-    let said = text::head(&text::escape_controls(&text::one_line(&said)), LONGEST_REASON_BYTES);
+    let said = text::head(&text::plain_line(&said), LONGEST_REASON_BYTES);
     let error = anyhow!("HTTP {status}{}{said}", if said.is_empty() { "" } else { ": " });
     match status.as_u16() {
         500 if retry_at.is_none() => Delivery::Failed(error),

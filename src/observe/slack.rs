@@ -35,8 +35,7 @@ pub fn notice(report: &Report, text: &str, secrets: &Secrets) -> Value {
 
 fn blocks(report: &Report, headline: &str, lines: &[String], secrets: &Secrets) -> Value {
     let escaped = |line: &str| {
-        let line =
-            text::head(&text::escape_controls(&text::one_line(&secrets.redact(line))), LONGEST_LINE_BYTES);
+        let line = text::head(&text::plain_line(&secrets.redact(line)), LONGEST_LINE_BYTES);
         html_escape::encode_text(&line).into_owned()
     };
     let plain = |line: &str| json!({"type": "plain_text", "text": escaped(line), "emoji": false});

@@ -12,7 +12,7 @@ use super::git::LIMIT_BYTES;
 use super::store::{CARRIED_INDEX, Scratch};
 use super::withhold::Screen;
 use super::worktree::{BORROWED_INDEX, WorkTree};
-use super::{Range, Repo, Snapshot, git, patterns, store};
+use super::{Range, Repo, Snapshot, collisions, git, patterns, store};
 use crate::base::disk;
 use crate::core::SubjectKind;
 
@@ -93,9 +93,12 @@ impl Repo {
             Range::Staged => screen.index(&head_tree, omitted)?,
             _ => {
                 let tracked = files.unmark()?;
-                let (mut edits, mut staged) =
-                    git::both(|| files.edits(omitted), || files.staged(&head_tree))?;
-                screen.collisions(&mut edits, &tracked)?;
+                let tracked = Vec::from_iter(tracked.iter().map(Vec::as_slice));
+                let (mut edits, (mut staged, colliding)) = git::both(
+                    || files.edits(omitted),
+                    || Ok((files.staged(&head_tree)?, collisions::in_dir(&self.root, &tracked))),
+                )?;
+                screen.collisions(&mut edits, colliding)?;
                 staged.retain(|path| !omitted(path));
                 let is_edited = |path: &&Vec<u8>| {
                     with_staged && (edits.written.contains(*path) || edits.deleted.contains(*path))

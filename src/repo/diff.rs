@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::git::{LIMIT_BYTES, Stream};
 use super::objects::Entry;
@@ -35,22 +35,28 @@ impl ListedFile {
     }
 }
 
-/// Reads the records `:MODE MODE ID ID STATUS`, each followed by one path, or two for a rename.
+/// The old entry, the new entry and the status in `MODE MODE ID ID STATUS`.
+pub fn read_record(record: &str) -> Option<(Option<Entry>, Option<Entry>, &str)> {
+    let [old_mode, new_mode, old_id, new_id, status] = record.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let side = |mode, id: &str| {
+        u32::from_str_radix(mode, 8).ok().map(|mode| (mode != 0).then(|| Entry { mode, id: id.into() }))
+    };
+    Some((side(old_mode, old_id)?, side(new_mode, new_id)?, status))
+}
+
+/// Reads git's records of changes, each followed by one path, or two for a rename.
 pub fn read_list(out: &mut impl BufRead) -> Result<Vec<ListedFile>> {
     let mut field = || -> Result<String> {
         let mut bytes = Vec::new();
         out.read_until(0, &mut bytes)?;
         Ok(git::lossy(bytes.strip_suffix(b"\0").unwrap_or(&bytes)))
     };
-    let side = |mode: &str, id: &str| -> Result<Option<Entry>> {
-        Ok(Some(Entry { mode: u32::from_str_radix(mode, 8)?, id: id.to_owned() })
-            .filter(|entry| entry.mode != 0))
-    };
     let mut files = Vec::new();
     while let Some(record) = field()?.strip_prefix(':') {
-        let [old_mode, new_mode, old_id, new_id, letter] = record.split(' ').collect::<Vec<_>>()[..] else {
-            bail!("cannot read git's list of changes at {record:?}");
-        };
+        let (old, new, letter) = read_record(record)
+            .with_context(|| format!("cannot read git's list of changes at {record:?}"))?;
         let status = match letter.chars().next() {
             Some('A') => "added",
             Some('D') => "deleted",
@@ -59,7 +65,7 @@ pub fn read_list(out: &mut impl BufRead) -> Result<Vec<ListedFile>> {
         };
         let old_path = (status == "renamed").then(&mut field).transpose()?;
         let file = ChangedFile { path: field()?, old_path, status, ..ChangedFile::default() };
-        files.push(ListedFile::new(file, side(old_mode, old_id)?, side(new_mode, new_id)?));
+        files.push(ListedFile::new(file, old, new));
     }
     Ok(files)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::objects::{Entry, SUBMODULE, SYMLINK};
 use super::store::Scratch;
-use super::{Snapshot, git, store};
+use super::{Snapshot, diff, git, store};
 use crate::base::text_form::{like, plain};
 
 pub struct Fix {
@@ -94,7 +94,11 @@ impl Fix {
 
     /// The same for the same patch on the same files.
     pub fn id(&self) -> String {
-        crate::base::fingerprint([&self.before.tree, &self.after.tree])
+        Self::id_between(&self.before.tree, &self.after.tree)
+    }
+
+    pub fn id_between(before: &str, after: &str) -> String {
+        crate::base::fingerprint([before, after])
     }
 
     pub(super) fn bytes(&self, file: &Entry) -> Result<Vec<u8>> {
@@ -103,18 +107,9 @@ impl Fix {
 }
 
 impl Part {
-    /// `about` is `:OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS`.
     fn read(about: &[u8], path: &[u8]) -> Option<Self> {
-        let words: Vec<_> = str::from_utf8(about).ok()?.strip_prefix(':')?.split(' ').collect();
-        let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
-        let entry = |mode, id: &str| {
-            u32::from_str_radix(mode, 8).ok().map(|mode| (mode != 0).then(|| Entry { mode, id: id.into() }))
-        };
-        Some(Self {
-            path: OsStr::from_bytes(path).into(),
-            old: entry(old_mode, old_id)?,
-            new: entry(new_mode, new_id)?,
-        })
+        let (old, new, _) = diff::read_record(str::from_utf8(about).ok()?.strip_prefix(':')?)?;
+        Some(Self { path: OsStr::from_bytes(path).into(), old, new })
     }
 
     /// Whether it makes, changes or removes a link or a submodule.

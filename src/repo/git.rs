@@ -145,10 +145,12 @@ impl Git {
     /// Runs it to its end, whatever its exit code.
     pub fn output(mut self) -> Result<Output> {
         let mut child = self.spawn()?;
-        let stdin = child.stdin.take();
+        let stdin = child.stdin.take().filter(|_| !self.input.is_empty());
         thread::scope(|scope| {
-            // If git stops reading, its exit code says why.
-            scope.spawn(move || stdin.map(|mut stdin| stdin.write_all(&self.input)));
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its exit code says why.
+                scope.spawn(move || stdin.write_all(&self.input));
+            }
             Ok(child.wait_with_output()?)
         })
     }
@@ -170,11 +172,21 @@ impl Git {
 
     /// Fetches just what `refspecs` name, and moves no other ref.
     pub fn fetch(self, remote: &str, refspecs: &[impl AsRef<OsStr>]) -> Result<()> {
-        self.args(["fetch", "-q", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head"])
-            .args(["--no-recurse-submodules", "--no-auto-gc", "--", remote])
-            .args(refspecs)
-            .run_online()
-            .map(drop)
+        self.fetch_with(&["--refmap=", "--no-prune"], remote).args(refspecs).run_online().map(drop)
+    }
+
+    /// A fetch that leaves tags and submodules alone, and starts no `gc`. Its refspecs may follow.
+    pub fn fetch_with(self, options: &[&str], remote: &str) -> Self {
+        self.args([
+            "fetch",
+            "-q",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--no-auto-gc",
+        ])
+        .args(options)
+        .args(["--", remote])
     }
 
     /// What a command printed that waits for a remote. It is ended if that takes too long.

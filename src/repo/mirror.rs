@@ -89,9 +89,7 @@ impl Repo {
     /// Gives this mirror the branches, the tags and the default branch that `source` has.
     pub fn fetch_all(&self, source: &Source, online: &Online, patience: Duration) -> Result<()> {
         let git = source.authorize(online.git(&self.root)).within(patience);
-        let fetch =
-            git.args(["fetch", "-q", "--prune", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
-        (fetch.args(["--no-recurse-submodules", "--", &source.url]))
+        git.fetch_with(&["--prune"], &source.url)
             .args(["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])
             .run_online()
             .with_context(|| format!("cannot fetch {}", source.url))?;

@@ -138,8 +138,7 @@ impl Promisors {
         for remote in self.remotes.iter().filter(|_| !ids.is_empty()) {
             outcome = (self.repo.placed(Git::online(&self.repo.root)))
                 .config("fetch.negotiationAlgorithm", "noop")
-                .args(["fetch", "-q", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-auto-gc"])
-                .args(["--no-recurse-submodules", "--filter=blob:none", "--stdin", "--", remote])
+                .fetch_with(&["--no-prune", "--filter=blob:none", "--stdin"], remote)
                 .input(ids.join("\n") + "\n")
                 .run_online()
                 .map(drop)

@@ -50,12 +50,10 @@ impl Repo {
 }
 
 impl Screen<'_> {
-    /// Takes out of `edits` what only seems edited, as another of the `tracked` paths has its place on the disk.
+    /// Takes out of `edits` what only seems edited, as another of the `colliding` paths has its place on the disk.
     ///
     /// Where such a file holds what none of its paths has in the index, nobody can tell whose edit that is.
-    pub fn collisions(&mut self, edits: &mut Edits, tracked: &[Vec<u8>]) -> Result<()> {
-        let colliding =
-            collisions::in_dir(self.files.dir, &Vec::from_iter(tracked.iter().map(Vec::as_slice)));
+    pub fn collisions(&mut self, edits: &mut Edits, colliding: BTreeSet<&[u8]>) -> Result<()> {
         if colliding.is_empty() {
             return Ok(());
         }

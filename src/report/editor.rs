@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::annotation::{self, Annotation};
 use super::{Minor, inbox, outline};
-use crate::base::text::{escape_controls, one_line};
+use crate::base::text::{escape_controls, one_line, plain_line};
 use crate::core::{Inbox, Report};
 use crate::findings::Issue;
 
@@ -47,5 +47,5 @@ fn line(
 
 /// A line without a place, which editors show and do not jump to.
 fn remark(text: &str) -> String {
-    format!("assize: {}\n", escape_controls(&one_line(text)))
+    format!("assize: {}\n", plain_line(text))
 }

@@ -16,7 +16,8 @@ const STATE_WIDTH: usize = 13;
 /// A longer name is a run's id, and gets a line of its own.
 const WIDEST_NAME: usize = 12;
 
-pub fn render(Inbox { issues, reviews }: &Inbox) -> String {
+/// `assize` is how a command on this repository begins. Only a work tree can be fixed.
+pub fn render(Inbox { issues, reviews }: &Inbox, assize: &str, has_work_tree: bool) -> String {
     if issues.is_empty() && reviews.is_empty() {
         return "Nothing is open, and no review is waiting or has failed.".into();
     }
@@ -32,9 +33,9 @@ pub fn render(Inbox { issues, reviews }: &Inbox) -> String {
     }
     if !reviews.is_empty() {
         blocks.push(style("Not reviewed in full").bold().to_string());
-        blocks.extend(alike(reviews));
+        blocks.extend(alike(reviews, assize));
     }
-    if let Some(OpenIssue { name, batch: number, .. }) = issues.first() {
+    if let Some(OpenIssue { name, .. }) = issues.first() {
         let batch = name.split('/').next().unwrap_or_default();
         let hints = [
             (format!("show {batch}"), "prints its batch in full"),
@@ -43,10 +44,9 @@ pub fn render(Inbox { issues, reviews }: &Inbox) -> String {
             (format!("decide {name}=reject"), "rules it out; defer puts it off"),
         ];
         let hint = |(command, effect)| {
-            style(format!("assize {command:0$}  {effect}", name.len() + 14)).dim().to_string()
+            style(format!("{assize} {command:0$}  {effect}", name.len() + 14)).dim().to_string()
         };
-        // A review without records may be of a mirror, which has no work tree to fix.
-        let hints = hints.into_iter().filter(|(command, _)| number.is_some() || !command.starts_with("fix"));
+        let hints = hints.into_iter().filter(|(command, _)| has_work_tree || !command.starts_with("fix"));
         blocks.push(Vec::from_iter(hints.map(hint)).join("\n"));
     }
     blocks.join("\n\n").lines().map(|line| without_commands(line) + "\n").collect()
@@ -79,7 +79,7 @@ fn issue(OpenIssue { name, other_branch, changed, issue, .. }: &OpenIssue, width
 }
 
 /// A block for each review. The commits that wait for the same reason share one.
-fn alike(reviews: &[OpenReview]) -> Vec<String> {
+fn alike(reviews: &[OpenReview], assize: &str) -> Vec<String> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for review in reviews {
         let own = review.run.as_ref().filter(|_| review.state != ReviewState::Waiting);
@@ -96,12 +96,13 @@ fn alike(reviews: &[OpenReview]) -> Vec<String> {
             state.yellow()
         };
         let mut lines = vec![format!("{state}{}", wrap(&format!("{}{more}", subject(review)), indent))];
-        let dismissal = review.run.as_ref().map(|run| format!("To drop it: assize inbox --dismiss {run}"));
+        let dismissal = review.run.as_ref().map(|run| format!("To drop it: {assize} inbox --dismiss {run}"));
         let has_ended =
             matches!(review.state, ReviewState::Failed | ReviewState::Cancelled | ReviewState::Incomplete);
         let next = review
             .next
             .as_ref()
+            .map(|next| next.replacen("assize", assize, 1))
             .map(|next| format!("To {}: {next}", if has_ended { "try again" } else { "go on" }));
         let notes = [review.reason.clone(), next, dismissal.filter(|_| has_ended)].into_iter().flatten();
         lines.extend(

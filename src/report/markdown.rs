@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::{Minor, outline};
-use crate::base::text::{escape_controls, fenced, head, one_line};
+use crate::base::text::{escape_controls, fenced, head, plain_line};
 use crate::core::Report;
 use crate::findings::Issue;
 
@@ -111,5 +111,5 @@ pub fn line(text: &str) -> String {
             "&#96;".to_owned()
         }
     };
-    ACTIVE.replace_all(&escape_controls(&one_line(text)), disarm).into_owned()
+    ACTIVE.replace_all(&plain_line(text), disarm).into_owned()
 }

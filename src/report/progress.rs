@@ -60,8 +60,8 @@ pub async fn during<T>(mut events: Receiver<Arc<JournalEntry>>, work: impl Futur
 struct View {
     bars: MultiProgress,
     running: BTreeMap<String, Running>,
-    /// What the attempts that have ended came to.
-    spent: Vec<Usage>,
+    /// What the attempts that have ended came to, once one has told of tokens.
+    spent: Option<Usage>,
     /// The line below the agents', once something is spent.
     total: Option<ProgressBar>,
 }
@@ -82,8 +82,8 @@ impl View {
             Event::AttemptStarted(started) => self.start(started),
             Event::Progress { agent, usage, activity } => {
                 if let Some(running) = self.running.get_mut(agent) {
-                    let doing = text::one_line(&format!("{} {activity}", spending(usage)));
-                    running.bar.set_message(text::escape_controls(&doing));
+                    let doing = format!("{} {activity}", spending(usage));
+                    running.bar.set_message(text::plain_line(&doing));
                     running.usage = *usage;
                 }
             }
@@ -138,7 +138,9 @@ impl View {
     }
 
     fn finish(&mut self, finished: &Finished) {
-        self.spent.push(finished.usage);
+        if finished.usage.tokens() > 0 {
+            self.spent = Some(self.spent.unwrap_or(Usage::FREE) + finished.usage);
+        }
         // An attempt that was adopted after a crash began before this view did.
         let (label, time) = match self.running.remove(&finished.agent) {
             Some(Running { started, bar, .. }) => {
@@ -172,7 +174,7 @@ impl View {
 
 fn label(Started { agent, level, .. }: &Started) -> String {
     let model = level.model.as_ref().map(|model| format!(" {model}")).unwrap_or_default();
-    let place = text::escape_controls(&text::one_line(&format!("{} {}{model}", level.name, level.engine)));
+    let place = text::plain_line(&format!("{} {}{model}", level.name, level.engine));
     format!("{agent:NAME_WIDTH$} {place}")
 }
 
@@ -197,7 +199,7 @@ mod tests {
     #[test]
     fn a_log_is_told_what_each_agent_does_and_what_all_have_cost() {
         let paid = |input_tokens, cost| Usage { input_tokens, cost_usd: Some(cost), ..Usage::FREE };
-        let mut view = View { spent: vec![paid(2_000, 0.25), Usage::default()], ..View::default() };
+        let mut view = View { spent: Some(paid(2_000, 0.25)), ..View::default() };
         view.bars.set_draw_target(indicatif::ProgressDrawTarget::hidden());
         let (name, engine, agent) = ("L1".into(), "api".into(), String::from("auditor"));
         let level = Level { name, engine, model: None, effort: None, context_tokens: 1, price: None };

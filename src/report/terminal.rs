@@ -4,7 +4,7 @@ use console::{Style, Term, measure_text_width, style};
 use textwrap::{Options, WordSplitter};
 
 use super::{Minor, outline};
-use crate::base::text::{escape_controls, one_line};
+use crate::base::text::{escape_controls, one_line, plain_line};
 use crate::core::Report;
 use crate::findings::{Issue, Severity, Verdict};
 
@@ -21,7 +21,7 @@ pub fn verdict(report: &Report, minor: Minor) -> String {
         _ => Style::new().yellow(),
     };
     let word = colour.bold().apply_to(outline::verdict(report));
-    let headline = format!("{word}  {}", line(&outline::tally(report))).trim_end().to_owned();
+    let headline = format!("{word}  {}", plain_line(&outline::tally(report))).trim_end().to_owned();
 
     let mut blocks: Vec<_> =
         caveat.iter().map(|text| style(wrap(text, 0)).yellow().bold().to_string()).collect();
@@ -41,10 +41,12 @@ pub fn verdict(report: &Report, minor: Minor) -> String {
         );
     }
     footer.extend(outline::spending(report).map(|text| style(text).dim().to_string()));
-    footer.extend(report.dir.iter().map(|dir| style(format!("Records: {}", line(dir))).dim().to_string()));
-    footer.extend(report.pull.iter().map(|pull| style(line(&pull.url)).dim().to_string()));
+    footer.extend(
+        report.dir.iter().map(|dir| style(format!("Records: {}", plain_line(dir))).dim().to_string()),
+    );
+    footer.extend(report.pull.iter().map(|pull| style(plain_line(&pull.url)).dim().to_string()));
     if let Some(name) = report.schedule.as_ref().filter(|_| report.verdict.is_some()) {
-        footer.push(format!("From the schedule {}. To decide on it, add --batch {label}", line(name)));
+        footer.push(format!("From the schedule {}. To decide on it, add --batch {label}", plain_line(name)));
     }
     blocks.extend((!footer.is_empty()).then(|| footer.join("\n")));
     blocks.join("\n\n").lines().map(|line| without_commands(line) + "\n").collect()
@@ -59,12 +61,12 @@ pub(super) fn without_commands(line: &str) -> String {
 pub fn issue(issue: &Issue) -> String {
     let finding = &issue.finding;
     let colour = colour_of(finding.severity);
-    let name = format!("{} {}", line(&finding.id), finding.severity.word());
+    let name = format!("{} {}", plain_line(&finding.id), finding.severity.word());
     let summary = wrap(&one_line(&finding.summary), measure_text_width(&name) + 2);
     let mut lines = vec![
         format!("{}  {}", colour.clone().bold().apply_to(name), style(summary).bold()),
-        format!("  {}", style(line(&finding.location)).underlined()),
-        format!("  {}", style(line(&outline::tags(issue).join(" · "))).dim()),
+        format!("  {}", style(plain_line(&finding.location)).underlined()),
+        format!("  {}", style(plain_line(&outline::tags(issue).join(" · "))).dim()),
         String::new(),
     ];
     if let Some(excerpt) = &issue.cited.code {
@@ -88,7 +90,7 @@ pub fn issue(issue: &Issue) -> String {
 
 /// A patch below the issue that it fixes. Where stdout is no terminal, it is one that `git apply` takes.
 pub fn patch(id: &str, summary: &str, patch: &str) -> String {
-    let id = line(id);
+    let id = plain_line(id);
     let mut shown =
         format!("{}\n\n", style(format!("{id}  {}", wrap(&one_line(summary), id.len() + 2))).bold());
     let mut is_in_hunk = false;
@@ -119,10 +121,6 @@ pub(super) fn colour_of(severity: Severity) -> Style {
         Severity::M => Style::new().yellow(),
         Severity::L => Style::new().cyan(),
     }
-}
-
-fn line(text: &str) -> String {
-    escape_controls(&one_line(text))
 }
 
 /// Makes text inert and breaks it at spaces. It is to start in column `indent`, as its later lines do.

@@ -106,7 +106,7 @@ impl TaskWriter<Attempts> for PromptWriter<'_> {
         let write = |planned| self.brief.task(planned, &mut self.checker);
         let tasks: Vec<_> = blocking(|| review.advance(&driver.panel).iter().map(write).collect());
         self.code.check()?;
-        self.unwritten.extend(files::inspector_prompts(&tasks));
+        self.unwritten.extend(files::inspector_prompts(self.brief, &tasks));
         attempts.take_tasks(tasks, &self.code.snapshot, driver)
     }
 

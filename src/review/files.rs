@@ -19,6 +19,9 @@ use crate::repo::Snapshot;
 use crate::runner::{find_removed, log_name, read_log};
 use crate::store::Store;
 
+/// Stands in an inspector's recorded prompt for the part that all of them have.
+const SEE_METHOD: &str = "(The method and the scores stand here. `shared-prompt.md` has them.)";
+
 /// Writes a batch's files, where they lie until it is archived.
 pub struct BatchFiles<'a> {
     pub open: Records,
@@ -37,7 +40,10 @@ impl BatchFiles<'_> {
             let name =
                 if number == 1 { "shared-prompt.md".into() } else { format!("shared-prompt.{number}.md") };
             user_files::record(&self.prompts.join(&name), &**whole)?;
-            let outline = outline(brief, self.snapshot, paths, &name, &self.prompts);
+            let mut outline = outline(brief, self.snapshot, paths, &name, &self.prompts);
+            if let Some(method) = brief.method().filter(|_| number == 1) {
+                outline += &format!("\n## The method and the scores\n\n{method}\n");
+            }
             files.push((name, outline));
         }
         self.open.write(&files)
@@ -85,10 +91,7 @@ impl BatchFiles<'_> {
 
 fn outline(brief: &Brief, snapshot: &Snapshot, paths: &[String], name: &str, prompts: &Path) -> String {
     let list = |heading: &str, items: Vec<&String>| {
-        let lines: String = items
-            .iter()
-            .map(|item| format!("- {}\n", text::escape_controls(&text::one_line(item))))
-            .collect();
+        let lines: String = items.iter().map(|item| format!("- {}\n", text::plain_line(item))).collect();
         if lines.is_empty() { lines } else { format!("\n## {heading}\n\n{lines}") }
     };
     let (library, base) = (&brief.library, snapshot.base.as_deref().unwrap_or("an empty tree"));
@@ -109,9 +112,12 @@ fn outline(brief: &Brief, snapshot: &Snapshot, paths: &[String], name: &str, pro
 }
 
 /// The file name and text of each inspector's own prompt. Its shards have the same one.
-pub fn inspector_prompts(tasks: &[Task]) -> Vec<(String, Value)> {
+pub fn inspector_prompts(brief: &Brief, tasks: &[Task]) -> Vec<(String, Value)> {
+    let method = brief.method();
+    let own = |own: &str| method.as_ref().map_or(own.into(), |method| own.replacen(method, SEE_METHOD, 1));
     let inspectors = tasks.iter().filter(|task| task.stage == Stage::Inspectors);
-    let named = inspectors.map(|task| (format!("{}.md", whole_name(&task.agent)), json!(task.prompt.own)));
+    let named =
+        inspectors.map(|task| (format!("{}.md", whole_name(&task.agent)), json!(own(&task.prompt.own))));
     Vec::from_iter(named.collect::<IndexMap<_, _>>())
 }
 

@@ -45,6 +45,6 @@ pub use prepare::Prepared;
 pub use previous::{times_tried, was_reviewed};
 pub use refine::{Ended, Refinement, Round, USUAL_ROUNDS};
 pub use refused::PendingRequest;
-pub use request::{SubjectOptions, Texts, check_request};
+pub use request::{SubjectOptions, Texts, check_request, role_named};
 pub use start::{displaced, interrupted, resume, review};
 pub use unfinished::dismiss;

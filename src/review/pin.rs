@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::check_request;
 use crate::base::{fingerprint, refuse, sha256, text};
-use crate::brief::{Library, MOST_MESSAGES};
+use crate::brief::{Library, MOST_MESSAGES, Surroundings};
 use crate::config::REVIEW_SELF;
 use crate::core::review::STAGES;
 use crate::core::{Report, Role, Rules, SubjectKind};
@@ -47,6 +47,7 @@ impl Pinned {
     /// Pins what `request` asks for. Nothing is journalled yet.
     pub fn ask(store: &Arc<Store>, request: &ReviewRequest, caller: &Caller) -> Result<Self> {
         let mut request = check_request(request.clone())?;
+        Surroundings::prepare();
         let mut repo = Repo::open(&request.repo, &request.place)?;
         // The policy and the subject must be of the same commits, also if a branch moves between the two.
         let settled = repo.settle(&request.range)?;

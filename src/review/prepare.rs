@@ -198,8 +198,7 @@ fn has_answer(
     task: &Task,
     snapshot: &Snapshot,
 ) -> Result<bool> {
-    let key = engines.cache_key(&task.key(snapshot.trees()), &rules.starts[&task.stage].asked);
-    Ok(store.answer(&key)?.is_some())
+    Ok(engines.answer(store, &task.key(snapshot.trees()), &rules.starts[&task.stage].asked)?.is_some())
 }
 
 /// Whether the cache gives again what the briefer and every inspector of `last` answered.
@@ -208,7 +207,7 @@ fn has_all_findings(store: &Store, engines: &Engines, last: &ReviewRun) -> Resul
     let answered = panel.agents().filter(|agent| agent.answer().is_some()).map(|agent| &agent.ask);
     for ask in answered.filter(|ask| matches!(ask.stage, Stage::Briefer | Stage::Inspectors)) {
         let Some(level) = &ask.asked else { return Ok(false) };
-        if store.answer(&engines.cache_key(&ask.key, level))?.is_none() {
+        if engines.answer(store, &ask.key, level)?.is_none() {
             return Ok(false);
         }
     }

@@ -65,9 +65,14 @@ fn between(range: &str) -> Result<Range> {
     Ok(Range::Between(end(from), end(to).unwrap_or("HEAD".into())))
 }
 
+/// The role that a client means by what it sent, or by sending none.
+pub fn role_named(typed: Option<&str>) -> String {
+    typed.unwrap_or("review").trim().to_lowercase()
+}
+
 /// Brings a request into its one spelling, and refuses what is wrong with it in any repository.
 pub fn check_request(mut request: ReviewRequest) -> Result<ReviewRequest> {
-    request.role = request.role.trim().to_lowercase();
+    request.role = role_named(Some(&request.role));
     let options = &mut request.options;
     options.picks.retain(|_, pick| !pick.is_empty());
     // These become arguments of git and of agents' programs.

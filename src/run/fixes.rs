@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Millis, fingerprint};
-use crate::findings::Decision;
+use crate::base::Millis;
+use crate::findings::{Decision, Issue};
+use crate::repo::Fix;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,9 +33,9 @@ pub struct KeptPatch {
 }
 
 impl KeptPatch {
-    /// What somebody who has seen it names it by. It is the id of its `Fix`.
+    /// What somebody who has seen it names it by.
     pub fn key(&self) -> String {
-        fingerprint([&self.before, &self.after])
+        Fix::id_between(&self.before, &self.after)
     }
 }
 
@@ -107,6 +108,12 @@ impl FixLog {
     /// The fix that is being written or taken back, or else the last that was applied.
     pub fn last(&self) -> Option<&AppliedFix> {
         self.under_way.as_ref().map(FixStep::fix).or(self.applied.last())
+    }
+
+    /// Why the last fix of an issue failed, if it did.
+    pub fn failure(&self, issue: &Issue) -> Option<String> {
+        let of_verify = self.failed.get(&issue.finding.id).map(|patch| &patch.reason);
+        of_verify.or(issue.resolution_note.as_ref().filter(|_| issue.has_failed_fix())).cloned()
     }
 
     /// The trees that it needs.

@@ -114,7 +114,7 @@ impl World for Attempts {
     }
 
     fn cached(&self, key: &str, level: &Level) -> Option<CachedAnswer> {
-        let read = || self.dispatcher.store.answer(&self.engines.cache_key(key, level)).ok().flatten();
+        let read = || self.engines.answer(&self.dispatcher.store, key, level).ok().flatten();
         if self.fresh { None } else { blocking(read) }
     }
 

@@ -1,6 +1,6 @@
 //! Which of a run's levels can be used, and what identifies their engines.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::{Millis, RunId, blocking, disk, fingerprint, refuse, text};
 use crate::config::{Backend, Engine, FleetConfig};
-use crate::core::{CacheEntry, Rules, Task};
+use crate::core::{CacheEntry, CachedAnswer, Rules, Task};
 use crate::dispatcher::{Dispatcher, slots};
 use crate::engine::http::{self, ModelFacts};
 use crate::engine::{availability, process};
@@ -45,7 +45,9 @@ pub struct Engines {
     health: HashMap<String, Health>,
     fleet: Option<FleetConfig>,
     /// What keeps the run's cached answers apart from those of other runs.
-    cache_tags: Vec<String>,
+    occasion: Option<String>,
+    /// Set where the run is posted: the engines whose answers it may hold.
+    may_post: Option<HashSet<String>>,
     has_own_levels: bool,
 }
 
@@ -80,17 +82,16 @@ impl Engines {
         let identities =
             engines.iter().map(|(name, engine)| (name.clone(), identity(name, engine))).collect();
         let fleet = setup.settings.config.fleet.clone();
-        // An answer that another run cached may come from an engine that this one must not post.
-        let has_barred = engines.iter().any(|(name, engine)| is_barred(setup, name, engine));
-        let cache_tags =
-            has_barred.then(|| "posted".into()).into_iter().chain(setup.options.occasion.clone()).collect();
+        let allowed = engines.iter().filter(|(name, engine)| !is_barred(setup, name, engine));
+        let may_post = setup.options.posts.then(|| allowed.map(|(name, _)| name.clone()).collect());
         Ok(Self {
             engines,
             levels: judged,
             facts,
             identities,
             fleet,
-            cache_tags,
+            occasion: setup.options.occasion.clone(),
+            may_post,
             has_own_levels: setup.settings.has_own_levels(),
             health: blocking(|| store.health())?,
         })
@@ -98,7 +99,7 @@ impl Engines {
 
     /// The engines of `setup`, with no level to run on. It serves to read what attempts have left.
     pub fn unchecked(setup: &Setup) -> Self {
-        let (levels, facts, identities, health, fleet) = Default::default();
+        let (levels, facts, identities, health, fleet, occasion, may_post) = Default::default();
         Self {
             has_own_levels: true,
             engines: setup.settings.config.engines.clone().into_iter().collect(),
@@ -107,7 +108,8 @@ impl Engines {
             identities,
             health,
             fleet,
-            cache_tags: Vec::new(),
+            occasion,
+            may_post,
         }
     }
 
@@ -144,11 +146,18 @@ impl Engines {
         let engine = self.engine(level);
         let url = http::inherited_url(&engine);
         let asked = json!([level.engine, level.model, level.effort, url]).to_string();
-        fingerprint(
-            [task, &definition(&engine), &asked]
-                .into_iter()
-                .chain(self.cache_tags.iter().map(String::as_str)),
-        )
+        fingerprint([task, &definition(&engine), &asked].into_iter().chain(self.occasion.as_deref()))
+    }
+
+    /// The cached answer that stands for that of `level` to the task with the key `task`.
+    pub fn answer(&self, store: &Store, task: &str, level: &Level) -> Result<Option<CachedAnswer>> {
+        let found = store.answer(&self.cache_key(task, level))?;
+        let Some(may_post) = &self.may_post else { return Ok(found) };
+        // Another level may have answered in its place. Only that level's own key tells how its engine was defined then.
+        let Some(author) = found.map(|it| it.level).filter(|it| may_post.contains(&it.engine)) else {
+            return Ok(None);
+        };
+        Ok(store.answer(&self.cache_key(task, &author))?.filter(|own| own.level.engine == author.engine))
     }
 
     pub fn keep_answers(

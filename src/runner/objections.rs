@@ -36,8 +36,9 @@ impl Attempts {
                 _ if is_used => None,
                 // Only the cache has the answer of an agent that finished after its run had lost its process.
                 _ => {
-                    let key = self.engines.cache_key(&agent.ask.key, &attempt.started.level);
-                    let cached = blocking(|| self.dispatcher.store.answer(&key)).ok().flatten();
+                    let (store, level) = (&self.dispatcher.store, &attempt.started.level);
+                    let cached =
+                        blocking(|| self.engines.answer(store, &agent.ask.key, level)).ok().flatten();
                     cached.and_then(|cached| objection_in_answer(&cached.answer))
                 }
             });

@@ -100,3 +100,8 @@ pub fn refresh(dispatcher: &Dispatcher, config: &Config, repo: &Repo) -> Result<
     let Some(address) = dispatcher.store.source_of(&repo.root)? else { return Ok(()) };
     Mirror::new(&dispatcher.store, config, address, Online::of(&repo.root)).fetch(dispatcher).map(drop)
 }
+
+/// What a repository is a mirror of, if it is one.
+pub fn mirrored_from(dispatcher: &Dispatcher, repo: &Repo) -> Result<Option<Address>> {
+    dispatcher.store.source_of(&repo.root)
+}

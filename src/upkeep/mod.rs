@@ -23,7 +23,7 @@ pub use forget::{forget, known_as};
 pub use gc::{collect_garbage, open_with_room};
 pub use identity::recognize;
 pub use listing::{audit_log, batches_of_earlier_clones, mirror_of, open_runs, page};
-pub use mirror::{Mirror, refresh};
+pub use mirror::{Mirror, mirrored_from, refresh};
 pub use reset::{Forgotten, reset};
 pub use restore::restore;
 pub use stats::{LevelKey, Stats, Tally};

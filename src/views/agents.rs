@@ -68,8 +68,7 @@ fn of_fixer(
         return (AgentState::Done, None);
     };
     let is_sound = job.fixes.patches.contains_key(id) || issue.resolution == Some(Resolution::Fixed);
-    let failure = job.fixes.failed.get(id).map(|patch| patch.reason.clone());
-    match failure.or(issue.resolution_note.clone().filter(|_| issue.has_failed_fix())) {
+    match job.fixes.failure(issue) {
         _ if is_at_work && !is_sound => (AgentState::Verifying, None),
         Some(reason) => (AgentState::Failed, Some(reason)),
         _ if is_sound => (AgentState::Done, None),

@@ -105,7 +105,10 @@ impl FileLines {
             None if was_read(run.report.hunks.get(path), is_skipped) => {
                 [reviewed.former_text(path, || selection_of(&dispatcher.store, job))?, reviewed.text(path)?]
             }
-            None if is_cited(&run.report, path) => [reviewed.text(path)?, reviewed.text(path)?],
+            None if is_cited(&run.report, path) => {
+                let unchanged = reviewed.text(path)?;
+                [unchanged.clone(), unchanged]
+            }
             None => refuse!("this review neither read nor cites {path:?}"),
         }
         .map(Option::unwrap_or_default);

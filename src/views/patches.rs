@@ -61,13 +61,10 @@ impl Patches {
         let Some(job) = run.job.review() else { return Ok(Self::default()) };
         let (fixes, mut patches) = (&job.fixes, Vec::new());
         for FindingView { issue, group, .. } in FindingView::all_of(&run.report) {
-            let (id, note) =
-                (&issue.finding.id, issue.resolution_note.clone().filter(|_| issue.has_failed_fix()));
-            let (sound, failure) =
-                (fixes.patches.get(id), fixes.failed.get(id).map(|patch| patch.reason.clone()));
-            let (state, problem) = match (group, failure.or(note)) {
+            let id = &issue.finding.id;
+            let (state, problem) = match (group, fixes.failure(&issue)) {
                 (Group::Fixed, _) => (PatchState::Applied, None),
-                (Group::Open, problem) if sound.is_some() => (PatchState::Ready, problem),
+                (Group::Open, problem) if fixes.patches.contains_key(id) => (PatchState::Ready, problem),
                 (Group::Open, problem @ Some(_)) => (PatchState::Failed, problem),
                 _ => continue,
             };
@@ -75,10 +72,7 @@ impl Patches {
             let (key, files) = (fix.as_ref().map(Fix::id), fix.map(|fix| fix.files()).unwrap_or_default());
             patches.push(PatchEntry { id: id.clone(), state, key, problem, files });
         }
-        let last_fix = fixes.last().map(|fix| LastFix {
-            key: fix.name.clone(),
-            ids: fix.issues.iter().map(|issue| issue.id.clone()).collect(),
-        });
+        let last_fix = fixes.last().map(|fix| LastFix { key: fix.name.clone(), ids: fix.ids() });
         Ok(Self { patches, last_fix })
     }
 }

@@ -23,8 +23,7 @@ impl<'a> Guide<'a> {
     fn open(name: &str, sandbox: &'a Sandbox, model: &Mock) -> Self {
         let page =
             std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(name)).unwrap();
-        let blocks =
-            page.split("\n```").filter_map(|block| block.strip_prefix("sh\n")).map(String::from).collect();
+        let blocks = blocks(&page, "sh").into();
         sandbox.link("assize", env!("CARGO_BIN_EXE_assize").as_ref());
         put(&sandbox.root.join("home/.gitconfig"), "[user]\nname = test\nemail = test@example.invalid\n");
         let key = format!("{MOCK_KEY} ANTHROPIC_BASE_URL={}", model.url);
@@ -169,7 +168,10 @@ fn unattended_with_schedules_and_a_fleet() {
     assert_eq!(daemon.review_of(&commit)["verdict"], "CONDITIONAL");
     let inbox = guide.run().exits(0).stdout;
     assert_has(&inbox, "stats.py:3");
-    assert_lacks(inbox, "assize fix");
+    assert_lacks(&inbox, " fix ");
+    let hint = inbox.lines().find_map(|line| line.split_once("  prints its batch")).unwrap().0;
+    assert_has(hint, "assize -C ");
+    assert_has(Ran::from(guide.shell(hint).output_in_time()).exits(0).stdout, "stats.py:3");
 
     guide.run().exits(0);
     guide.run().exits(0);

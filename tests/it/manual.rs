@@ -21,11 +21,6 @@ fn pages() -> Vec<PathBuf> {
     docs.chain([Path::new(ROOT).join("README.md")]).collect()
 }
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
-    let opening = format!("{language}\n");
-    page.split("\n```").filter_map(|block| block.strip_prefix(&opening)).map(String::from).collect()
-}
-
 /// Runs each `$ assize` line of a page's first console block, and looks for the lines shown below it.
 fn replay(sandbox: &Sandbox, page: &str) {
     let transcript = format!("\n{}", blocks(&read(page), "console").remove(0));

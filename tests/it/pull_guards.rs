@@ -192,6 +192,60 @@ fn only_an_engine_that_is_confined_or_allowed_has_its_words_posted() {
     assert_has(forge.post_on(&runner).exits(2).stderr, "set engines.codex.may_post in your own settings");
 }
 
+#[test]
+fn posting_after_a_preview_calls_no_model_even_if_the_levels_name_an_engine_that_may_not_post() {
+    let forge = Forge::start(ForgeKind::Github);
+    forge.author.commit_file("a.py", "BUG = 1\n");
+    forge.open("A change", "");
+    let (runner, api) = (forge.runner(), forge.model.engine(Api::Chat, ""));
+    let levels = "levels: {L1: {engine: absent}, L2: {engine: api, model: m}}";
+    let engines = format!("engines:\n  absent: {{command: [no-such-program]}}\n  api: {api}");
+    runner.exact_config(&format!("{engines}\n{levels}\n{}", forge.forges()));
+    assert_lacks(runner.run(&["review", "--pr", &forge.url()]).exits(1).stderr, "Posted");
+    let paid = forge.model.requests().len();
+    assert_has(runner.run(&["review", "--pr", &forge.url(), "--post"]).exits(1).stderr, "Posted on http");
+    assert!(paid > 0 && !forge.notes().is_empty());
+    assert_eq!(forge.model.requests().len(), paid);
+}
+
+#[test]
+fn an_answer_is_not_posted_in_the_name_of_an_engine_that_was_a_command_when_it_gave_it() {
+    let forge = Forge::start(ForgeKind::Github);
+    forge.author.commit_file("a.py", "BUG = 1\n");
+    forge.open("A change", "");
+    let runner = forge.runner();
+    let configure = |second: &str| {
+        let engines = format!("engines:\n  absent: {{command: [no-such-program]}}\n  second: {second}");
+        let levels = "levels: {L1: {engine: absent}, L2: {engine: second, model: m}}";
+        runner.exact_config(&format!("{engines}\n{levels}\n{}", forge.forges()));
+    };
+    configure(&format!("{{command: {}}}", runner.scripted_command()));
+    let issue = json!({"severity": "H", "location": "a.py:1", "summary": "A file of the runner"});
+    runner.answer("inspectors", json!({"issues": [issue]}));
+    assert_has(runner.review_with(&format!("--pr {}", forge.url()), 0).to_string(), "A file of the runner");
+    configure(&forge.model.engine(Api::Chat, ""));
+    forge.post_on(&runner).exits(1);
+    assert_lacks(format!("{:?}", forge.notes()), "A file of the runner");
+}
+
+#[test]
+fn doctor_says_whether_a_forge_takes_its_token() {
+    for kind in [ForgeKind::Gitea, ForgeKind::Github, ForgeKind::Gitlab] {
+        let forge = Forge::start(kind);
+        let runner = forge.runner();
+        assert_has(runner.run(&["doctor"]).exits(0).stdout, "takes its token");
+        let problem = |token: &str| {
+            let mut doctor = runner.command(env!("CARGO_BIN_EXE_assize"));
+            let ran = Ran::from(doctor.args(["doctor", "--json"]).env("FORGE_PASS", token).output_in_time());
+            let forges = ran.exits(0).json()["forges"].take();
+            assert_eq!(forges.as_array().unwrap().len(), 1, "{forges}");
+            forges[0]["problem"].to_string()
+        };
+        assert_has(problem("not-the-right-token"), "does not take the token");
+        assert_has(problem(""), "it has no token");
+    }
+}
+
 /// Gitea lists the members of a team that only reads among those who can be assigned.
 #[test]
 fn in_an_organization_on_gitea_a_member_who_only_reads_gives_no_command() {

@@ -166,7 +166,7 @@ fn an_elimination_of_the_auditors_can_be_taken_back() {
     assert_has(sandbox.run(&["review", "--hold"]).exits(0).stdout, "E1 The mean divides");
     assert_has(
         sandbox.run(&["decide", "e1=withdraw"]).exits(0).stdout,
-        "NO-GO (ESCALATED); C 1, H 0, M 0, L 0, FP 0; open: A1",
+        "B1 is NO-GO, with 1 issue (1 critical) in 1 reviewed file.\nStill open: A1.",
     );
     sandbox.run(&["finish"]).exits(1);
 }

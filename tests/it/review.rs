@@ -68,7 +68,11 @@ fn findings_are_merged_shown_and_archived() {
         .unwrap(),
         sandbox.read(&format!("{BATCH}/inspector-flow.md")),
     );
-    assert_eq!(sandbox.prompt("inspector-flow"), format!("{shared}{own}"));
+    let outline = sandbox.read(&format!("{BATCH}/shared-prompt.md"));
+    let method = outline.split_once("## The method and the scores\n\n").unwrap().1.trim_end();
+    let (before, after) =
+        own.split_once("(The method and the scores stand here. `shared-prompt.md` has them.)").unwrap();
+    assert_eq!(sandbox.prompt("inspector-flow"), format!("{shared}{before}{method}{after}"));
     assert!(sandbox.prompt("inspector-dynamic-1-bounds").starts_with(&shared));
     assert_eq!(
         sandbox.yaml(&format!("{BATCH}/findings-inspector-flow.yaml"))["issues"][0],

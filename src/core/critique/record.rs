@@ -5,10 +5,7 @@ use crate::base::text;
 
 /// Text from a model or a check, on one line and with no markup of its own.
 fn plain(words: &str) -> String {
-    text::escape_controls(&text::one_line(words))
-        .replace('\\', "\\\\")
-        .replace('<', "\\<")
-        .replace("](", "]\\(")
+    text::plain_line(words).replace('\\', "\\\\").replace('<', "\\<").replace("](", "]\\(")
 }
 
 fn entry(number: usize, finding: &Finding, status: &str) -> String {

@@ -27,5 +27,5 @@ pub use ledger::{Deviation, Ledger};
 pub use methodology::{section, split_reference};
 pub use objection::{FORM, Objection, objection_in_answer, objection_in_reply, rejects_beside};
 pub use outcome::{Answered, Checked, Envelope, Return, Shortfall, Verdict};
-pub use row::{Row, Standing, Underway};
+pub use row::{MOST_CYCLES, Row, Standing, Underway};
 pub use survey::Sight;

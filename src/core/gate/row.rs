@@ -7,7 +7,7 @@ use super::{Envelope, Grounds, Judgement, Objection, Return, Stamps, Verdict};
 use crate::base::text;
 
 /// A rejection in this cycle escalates the unit to the user.
-const MOST_CYCLES: u32 = 3;
+pub const MOST_CYCLES: u32 = 3;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

@@ -11,7 +11,6 @@ use crate::base::{RunId, locked};
 use crate::core::{Phase, State, Want};
 use crate::daemon::accounts::LOW_SHARE;
 use crate::daemon::state::Daemon;
-use crate::launch::fleet::FleetStatus;
 use crate::store::RunFilter;
 use crate::upkeep::{Diagnosis, LevelState, Undelivered};
 use crate::views::{RepoNames, RunSummary, Tone};
@@ -47,13 +46,15 @@ pub async fn list(ApiRequest { daemon, .. }: ApiRequest) -> Result<Attention> {
     let mut attention = Attention::default();
     attention.add_daemon(&daemon)?;
     match checkup(&daemon, false).await {
-        Ok((_, diagnosis)) => attention.add_engines(&diagnosis),
+        Ok((_, diagnosis, fleet_warnings)) => {
+            attention.add_engines(&diagnosis);
+            for warning in fleet_warnings {
+                attention.add(Tone::Bad, About::Engines, "The fleet is in trouble", warning);
+            }
+        }
         Err(error) => {
             attention.add(Tone::Bad, About::Engines, "The engines cannot be checked", format!("{error:#}"))
         }
-    }
-    for warning in FleetStatus::take(daemon.plan().config.fleet.as_ref()).await.warnings {
-        attention.add(Tone::Bad, About::Engines, "The fleet is in trouble", warning);
     }
     attention.add_budgets(&daemon)?;
     attention.add_schedules(&daemon)?;

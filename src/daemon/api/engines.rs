@@ -123,7 +123,7 @@ pub struct Doctor {
 }
 
 pub async fn doctor(ApiRequest { daemon, query, .. }: ApiRequest<WhichCheck>) -> Result<Doctor> {
-    let (checked_at_ms, diagnosis) = checkup(&daemon, query.fresh).await?;
+    let (checked_at_ms, diagnosis, _) = checkup(&daemon, query.fresh).await?;
     Ok(Doctor {
         checked_at_ms,
         diagnosis,
@@ -131,8 +131,8 @@ pub async fn doctor(ApiRequest { daemon, query, .. }: ApiRequest<WhichCheck>) ->
     })
 }
 
-/// What `assize doctor` says outside any repository, and since when.
-pub async fn checkup(daemon: &Daemon, is_fresh: bool) -> Result<(Millis, Diagnosis)> {
+/// What `assize doctor` says outside any repository, since when, and what is wrong with the fleet now.
+pub async fn checkup(daemon: &Daemon, is_fresh: bool) -> Result<(Millis, Diagnosis, Vec<String>)> {
     let (plan, asked_at, mut last) = (daemon.plan(), now(), daemon.checkup.lock().await);
     let (engines, fleet) =
         (engine_standings(daemon).await?, FleetStatus::take(plan.config.fleet.as_ref()).await);
@@ -149,5 +149,5 @@ pub async fn checkup(daemon: &Daemon, is_fresh: bool) -> Result<(Millis, Diagnos
             last.insert(Checkup { at_ms, known, diagnosis })
         }
     };
-    Ok((checkup.at_ms, Diagnosis { workers: fleet.workers, ..checkup.diagnosis.clone() }))
+    Ok((checkup.at_ms, Diagnosis { workers: fleet.workers, ..checkup.diagnosis.clone() }, fleet.warnings))
 }

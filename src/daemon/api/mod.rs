@@ -24,7 +24,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use route::Route;
 
-use self::problem::MOST_BODY_BYTES;
+use self::problem::{MOST_BODY_BYTES, MOST_WEBHOOK_BYTES};
 use super::dashboard;
 use super::state::Daemon;
 
@@ -122,7 +122,7 @@ fn routes() -> Vec<Route> {
             "/v1/hooks/{forge}",
             "Take a forge's webhook, by its signature",
             None,
-            post(webhooks::receive).layer(DefaultBodyLimit::max(webhooks::MOST_BYTES)),
+            post(webhooks::receive).layer(DefaultBodyLimit::max(MOST_WEBHOOK_BYTES)),
         )
         .posted::<webhooks::Taken>()
         .answering(StatusCode::ACCEPTED),

@@ -13,6 +13,10 @@ use crate::daemon::places::NotAllowed;
 use crate::daemon::queue::NoRoom;
 use crate::dispatcher::Busy;
 
+pub const MOST_BODY_BYTES: usize = 64 << 10;
+/// An event about a request holds its description and two repositories, and stays far below this.
+pub const MOST_WEBHOOK_BYTES: usize = 2 << 20;
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub error: Detail,
@@ -82,12 +86,12 @@ pub async fn in_shape(response: Response) -> Response {
     let message = match parts.status {
         StatusCode::NOT_FOUND => "there is no such route; /openapi.json lists them".into(),
         StatusCode::METHOD_NOT_ALLOWED => "this route takes another method".into(),
-        StatusCode::PAYLOAD_TOO_LARGE => format!("a body may have at most {} bytes", super::MOST_BODY_BYTES),
+        StatusCode::PAYLOAD_TOO_LARGE => format!(
+            "a body may have at most {MOST_BODY_BYTES} bytes, and that of a webhook {MOST_WEBHOOK_BYTES}"
+        ),
         _ => String::from_utf8_lossy(&said).into_owned(),
     };
     let mut shaped = Rejection(parts.status, message).into_response();
     shaped.headers_mut().extend(parts.headers.remove(ALLOW).map(|methods| (ALLOW, methods)));
     shaped
 }
-
-pub const MOST_BODY_BYTES: usize = 64 << 10;

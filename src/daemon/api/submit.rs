@@ -18,7 +18,7 @@ use crate::daemon::state::Daemon;
 use crate::findings::Verdict;
 use crate::levels::Pick;
 use crate::repo::{BranchPatterns, Range};
-use crate::review::{PendingRequest, SubjectOptions, Texts, check_request};
+use crate::review::{PendingRequest, SubjectOptions, Texts, check_request, role_named};
 use crate::run::{ReviewRequest, RunOptions};
 
 pub const KEY_HEADER: &str = "Idempotency-Key";
@@ -130,11 +130,6 @@ impl From<ReviewRequest> for NewRun {
             branches: Vec::new(),
         }
     }
-}
-
-/// The role that a client means by what it sent, or by sending none.
-pub fn role_named(typed: Option<&str>) -> String {
-    typed.unwrap_or("review").trim().to_lowercase()
 }
 
 impl NewRun {

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::route::ApiRequest;
 use super::runs::{Paging, page};
-use super::submit::role_named;
 use crate::base::RunId;
 use crate::config::TokenScope;
 use crate::daemon::state::Daemon;
@@ -47,7 +46,7 @@ pub struct WhichScope {
 }
 
 pub async fn displaced(ApiRequest { daemon, query, .. }: ApiRequest<WhichScope>) -> Result<Summaries> {
-    let role = role_named(query.role.as_deref());
+    let role = review::role_named(query.role.as_deref());
     Summaries::of(&daemon, (review::displaced(&daemon.dispatcher, &daemon.repo(&query.repo)?, &role)?, None))
 }
 

@@ -16,8 +16,6 @@ use crate::daemon::state::Daemon;
 use crate::forge::Delivery;
 use crate::pull::is_marked;
 
-/// An event about a request holds its description and two repositories, and stays far below this.
-pub const MOST_BYTES: usize = 2 << 20;
 /// A delivery that is older than so many is looked at again, and starts nothing all the same.
 const REMEMBERED: usize = 1_000;
 

@@ -110,7 +110,7 @@ impl Server {
     }
 
     pub fn set_title(&self, pane: &str, title: &str) -> Result<()> {
-        let title = literal(&text::escape_controls(&text::one_line(title)));
+        let title = literal(&text::plain_line(title));
         self.run(SelectPane::new().target_pane(pane).title(title)).map(drop)
     }
 

@@ -102,3 +102,9 @@ pub fn files_below(dir: &std::path::Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
     entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
 }
+
+/// The content of each block of a Markdown page that is fenced as `language`.
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
+    let opening = format!("{language}\n");
+    page.split("\n```").filter_map(|block| block.strip_prefix(&opening)).map(String::from).collect()
+}

@@ -7,6 +7,8 @@ import { h } from "./dom.js";
 /** @type {Record<Severity, string>} */
 export const SEVERITY_NAMES = { C: "Critical", H: "High", M: "Medium", L: "Low" };
 export const SEVERITIES = /** @type {Severity[]} */ (Object.keys(SEVERITY_NAMES));
+/** What a filter by severity offers. */
+export const SEVERITY_CHOICES = [["", "Any severity"], ...Object.entries(SEVERITY_NAMES)];
 
 /**
  * @param {Severity} severity

@@ -12,7 +12,7 @@ import { withIndex } from "../run/index.js";
 import { intent } from "../run/intent.js";
 import { record } from "../run/record.js";
 import { timeline } from "../run/timeline.js";
-import { SEVERITIES, SEVERITY_NAMES } from "../severity.js";
+import { SEVERITY_CHOICES } from "../severity.js";
 
 /** @import { Finding, Page, RunView } from "../types.js" */
 
@@ -90,15 +90,11 @@ function section(view) {
 
 /** @param {RunView} view */
 function controls({ actions }) {
-  const severities = SEVERITIES.map((severity) => [severity, SEVERITY_NAMES[severity]]);
   const keys = Object.entries(KEYS).map(([keys, effect]) => [
     keys.split(" ").map((key) => h("kbd", {}, key)),
     ` ${effect} `,
   ]);
-  const filters = [
-    filter("Severity", "severity", [["", "Any severity"], ...severities]),
-    filter("State", "show", GROUPS),
-  ];
+  const filters = [filter("Severity", "severity", SEVERITY_CHOICES), filter("State", "show", GROUPS)];
   return h(
     "div.heading",
     {},

@@ -16,7 +16,7 @@ import {
   searchBox,
   searchTest,
 } from "../parts.js";
-import { SEVERITIES, SEVERITY_NAMES, countTags, severityTag } from "../severity.js";
+import { SEVERITY_CHOICES, countTags, severityTag } from "../severity.js";
 import { prose } from "../text.js";
 
 /** @import { InboxIssue, InboxReview, Inboxes, Page, Repos } from "../types.js" */
@@ -33,10 +33,6 @@ export async function inbox(fields) {
     get("/v1/inboxes", { repo: fields.get("repo"), team: fields.get("team") }),
     get("/v1/repos"),
   ]);
-  const severities = [
-    ["", "Any severity"],
-    ...SEVERITIES.map((severity) => [severity, SEVERITY_NAMES[severity]]),
-  ];
   const draw = () => {
     const [matches, severity] = [searchTest(), field("severity")];
     const shown = issues.filter(
@@ -54,7 +50,12 @@ export async function inbox(fields) {
         callout("warn", `The inbox of ${repo} cannot be read:`, prose(reason)),
       ),
       issues.length > 0 &&
-        h("div.row.filters", {}, searchBox("Search the issues"), filter("Severity", "severity", severities)),
+        h(
+          "div.row.filters",
+          {},
+          searchBox("Search the issues"),
+          filter("Severity", "severity", SEVERITY_CHOICES),
+        ),
       panel(
         "Open issues",
         countTags(open),
