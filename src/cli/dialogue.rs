@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::output::{print, say, table};
+use super::output::{print, say, table, warn};
 use crate::base::{RunId, text};
 use crate::config::REVIEW_SELF;
 use crate::core::{Report, Status};
@@ -33,6 +33,7 @@ pub async fn attend(
         &Report { dir: None, status: Status::Completed, ..batch.report().clone() },
         minor,
     ))?;
+    let known = batch.report().warnings.len();
     // In sync-sdd's self-review, class A is approved by rule.
     let consent = if batch.report().role == REVIEW_SELF { Consent::Given } else { Consent::ToBeAsked };
     if ask(&mut batch, caller).await?
@@ -50,6 +51,7 @@ pub async fn attend(
         return Ok(None);
     }
     batch.finish().await?;
+    warn_of_new(batch.report(), known);
     print(&format!("\n{}", standing(batch.report())))?;
     Ok(Some(batch.report().clone()))
 }
@@ -199,6 +201,11 @@ pub fn user() -> String {
 /// A result in words that cannot steer the terminal.
 pub fn inert(result: &impl ToString) -> String {
     text::escape_controls(&result.to_string())
+}
+
+/// Prints the warnings after the first `known` ones, such as that of a record that could not be written.
+pub fn warn_of_new(report: &Report, known: usize) {
+    report.warnings.iter().skip(known).for_each(|warning| warn(warning));
 }
 
 /// Where a batch stands: its verdict, what is fixed and what is still open, and where its records are.

@@ -136,3 +136,15 @@ fn an_mcp_message_that_is_cut_off_or_no_text_gets_a_parse_error() {
     assert_eq!(reply()["error"]["code"], -32700);
     Ran::wait(child);
 }
+
+#[test]
+fn a_decision_that_cannot_be_entered_in_a_file_says_why() {
+    let sandbox = Sandbox::new();
+    sandbox.reports("inspector-flow", &[finding("F1", "M")]);
+    sandbox.review(0);
+    let (file, typed) = (".assize/session/issues.yaml", "entries:\r  - id: I1\r    status: open\r");
+    sandbox.write(file, typed);
+    let said = sandbox.run(&["decide", "A1=defer"]).exits(0).stderr;
+    assert_has(said, "issues.yaml: line 1: lines end with CR alone");
+    assert_eq!(sandbox.read(file), typed);
+}

@@ -318,6 +318,9 @@ impl Document {
                 self.root = root;
                 Ok(())
             }
+            _ if self.text.replace("\r\n", "").contains('\r') => {
+                refuse!("{}: line {line}: lines end with CR alone; save the file with LF or CRLF", self.name)
+            }
             _ => refuse!(
                 "{}: line {line}: an edit here would change what other lines mean; write this part as plain keys and lists",
                 self.name
