@@ -33,7 +33,6 @@ pub async fn attend(
         &Report { dir: None, status: Status::Completed, ..batch.report().clone() },
         minor,
     ))?;
-    let known = batch.report().warnings.len();
     // In sync-sdd's self-review, class A is approved by rule.
     let consent = if batch.report().role == REVIEW_SELF { Consent::Given } else { Consent::ToBeAsked };
     if ask(&mut batch, caller).await?
@@ -51,7 +50,7 @@ pub async fn attend(
         return Ok(None);
     }
     batch.finish().await?;
-    warn_of_new(batch.report(), known);
+    warn_of_troubles(&batch);
     print(&format!("\n{}", standing(batch.report())))?;
     Ok(Some(batch.report().clone()))
 }
@@ -203,9 +202,8 @@ pub fn inert(result: &impl ToString) -> String {
     text::escape_controls(&result.to_string())
 }
 
-/// Prints the warnings after the first `known` ones, such as that of a record that could not be written.
-pub fn warn_of_new(report: &Report, known: usize) {
-    report.warnings.iter().skip(known).for_each(|warning| warn(warning));
+pub fn warn_of_troubles(batch: &Batch) {
+    batch.troubles().for_each(|trouble| warn(trouble));
 }
 
 /// Where a batch stands: its verdict, what is fixed and what is still open, and where its records are.

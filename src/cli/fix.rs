@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::app::{App, Exit};
 use super::args::BatchArgs;
-use super::dialogue::{Consent, fix_in_view, inert, is_terminal};
+use super::dialogue::{Consent, fix_in_view, inert, is_terminal, warn_of_troubles};
 use super::output::{print_either, say};
 use crate::base::text;
 use crate::report::{progress, terminal};
@@ -62,6 +62,7 @@ pub async fn fix(app: &App, mut args: FixArgs) -> Result<Exit> {
         print_either(json, &fixes, inert)?;
         fixes.fixed.len() == fixes.total
     };
+    warn_of_troubles(&batch);
     Ok(match is_whole {
         true => Exit::Fine,
         false if caller.cancel.is_cancelled() => Exit::Interrupted,

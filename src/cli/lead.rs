@@ -5,7 +5,7 @@ use clap::{ArgGroup, Args};
 
 use super::app::{App, Exit};
 use super::args::BatchArgs;
-use super::dialogue::{ask, is_terminal, standing, user, warn_of_new};
+use super::dialogue::{ask, is_terminal, standing, user, warn_of_troubles};
 use super::output::{print_either, table};
 use crate::base::refuse;
 use crate::finalize::Unfinalized;
@@ -77,7 +77,6 @@ pub async fn decide(app: &App, args: DecideArgs) -> Result<Exit> {
     }
 
     let (_, mut batch) = args.batch.open(app, decisions.iter_mut().map(|(id, _)| id))?;
-    let known = batch.report().warnings.len();
     if !decisions.is_empty() {
         batch.decide(&decisions, &args.reason.unwrap_or_default(), &user()).await?;
     } else if json || !is_terminal() {
@@ -85,16 +84,15 @@ pub async fn decide(app: &App, args: DecideArgs) -> Result<Exit> {
     } else if !ask(&mut batch, &app.caller()?).await? {
         return Ok(Exit::Interrupted);
     }
-    warn_of_new(batch.report(), known);
+    warn_of_troubles(&batch);
     print_either(json, batch.report(), standing).map(|()| Exit::Fine)
 }
 
 pub async fn correct(app: &App, mut args: OverrideArgs) -> Result<Exit> {
     let (_, mut batch) = args.batch.open(app, [&mut args.id])?;
     let OverrideArgs { id, eliminate, severity, class, reason, .. } = args;
-    let known = batch.report().warnings.len();
     batch.correct(&Correction { id, eliminate, severity, class, reason }, &user()).await?;
-    warn_of_new(batch.report(), known);
+    warn_of_troubles(&batch);
     print_either(args.batch.output.json, batch.report(), standing).map(|()| Exit::Fine)
 }
 
@@ -105,13 +103,12 @@ pub async fn finish(app: &App, which: &BatchArgs) -> Result<Exit> {
     let (mut runs, mut exit) = (batches.to_finish(which.batch.as_deref())?.into_iter(), Exit::Fine);
     while let Some(run) = runs.next() {
         let mut batch = Batch::open(&dispatcher, &run)?;
-        let known = batch.report().warnings.len();
         let (report, is_last) = match batch.finish().await {
             Ok(()) => (batch.report().clone(), runs.as_slice().is_empty()),
             Err(error) if json => (Unfinalized::report(error)?, true),
             Err(error) => return Err(error),
         };
-        warn_of_new(&report, known);
+        warn_of_troubles(&batch);
         if is_last || !json {
             print_either(json, &report, standing)?;
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde_json::json;
 
 use crate::base::disk::Lock;
@@ -20,6 +21,8 @@ pub struct Batch {
     pub(super) home: Home,
     pub(super) scope: Scope,
     locks: Locks,
+    /// What could not be written since it was opened. The report has each warning only once, from whenever it first came.
+    troubles: IndexSet<String>,
 }
 
 pub struct Locks {
@@ -71,7 +74,7 @@ impl Batch {
         if run.report.batch.is_some() {
             home.ensure()?;
         }
-        Ok(Self { dispatcher: dispatcher.clone(), run, home, scope, locks })
+        Ok(Self { dispatcher: dispatcher.clone(), run, home, scope, locks, troubles: IndexSet::new() })
     }
 
     pub fn report(&self) -> &Report {
@@ -114,7 +117,13 @@ impl Batch {
     pub(super) fn warn_of(&mut self, result: Result<()>) {
         if let Err(error) = result {
             self.run.report.warn(format!("{error:#}"));
+            self.troubles.insert(format!("{error:#}"));
         }
+    }
+
+    /// Why records could not be written since the batch was opened.
+    pub fn troubles(&self) -> impl Iterator<Item = &String> {
+        self.troubles.iter()
     }
 
     /// Looks through the report and `typed` again. Once `gc` has taken the snapshot, what was found before holds.

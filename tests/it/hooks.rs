@@ -145,7 +145,8 @@ fn where_git_tracks_the_records_they_stay_in_the_journal_until_finish() {
     assert_has(sandbox.run(&["resume"]).exits(2).stderr, "no interrupted run");
 
     let finished = sandbox.run(&["finish"]).exits(0).stdout;
-    assert_eq!(Vec::from_iter(finished.lines().map(|line| &line[..6])), ["B1: NO", "B2: GO"]);
+    let verdicts = finished.lines().step_by(2).map(|line| line.split(',').next().unwrap());
+    assert_eq!(Vec::from_iter(verdicts), ["B1 is NO-GO", "B2 is GO"]);
     assert_eq!(sandbox.yaml(".sdd/project/reviews/code/verdicts.yaml").as_array().unwrap().len(), 2);
     assert_eq!(sandbox.listed("issues", "name"), ["B1/A1"]);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use syn::{Item, UseTree, Visibility};
@@ -9,6 +10,10 @@ use syn::{Item, UseTree, Visibility};
 use crate::support::*;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+static NO_CODE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^\s*//.*|^(pub\S* )?(use|mod) [^;{]*(\{[^;]*)?;").unwrap());
+static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\b\w+(::\w+)+").unwrap());
 
 /// Names from the crate's root on, as in `["repo", "git"]`.
 type Names = Vec<String>;
@@ -58,8 +63,7 @@ impl Crate {
         let stem = if at.is_empty() { "main".into() } else { at.join("/") };
         let text = files.get(&format!("{stem}.rs")).unwrap_or_else(|| &files[&format!("{stem}/mod.rs")]);
         let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        let no_code = Regex::new(r"(?m)^\s*//.*|^(pub\S* )?(use|mod) [^;{]*(\{[^;]*)?;").unwrap();
-        let (code, mut module) = (no_code.replace_all(text, ""), Module::default());
+        let (code, mut module) = (NO_CODE.replace_all(text, ""), Module::default());
         let words: BTreeSet<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let is_for_tests = |attributes: &[syn::Attribute]| {
             attributes
@@ -89,10 +93,9 @@ impl Crate {
                 _ => {}
             }
         }
-        let paths = Regex::new(r"\b\w+(::\w+)+").unwrap();
         module
             .needs
-            .extend(paths.find_iter(&code).map(|path| path.as_str().split("::").map(String::from).collect()));
+            .extend(PATH.find_iter(&code).map(|path| path.as_str().split("::").map(String::from).collect()));
         self.0.insert(at, module);
     }
 

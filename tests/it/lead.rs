@@ -267,7 +267,7 @@ fn on_a_terminal_a_review_goes_through_decisions_fixes_and_the_archive() {
         "total = sum(values)",
         "use fsum",
         "Fixed 1/1 items. Files modified: src/a.py",
-        "B1: NO-GO (NO-GO-FIXED)",
+        "Fixed: A1",
     ] {
         assert_has(&shown, part);
     }

@@ -144,7 +144,9 @@ fn a_decision_that_cannot_be_entered_in_a_file_says_why() {
     sandbox.review(0);
     let (file, typed) = (".assize/session/issues.yaml", "entries:\r  - id: I1\r    status: open\r");
     sandbox.write(file, typed);
-    let said = sandbox.run(&["decide", "A1=defer"]).exits(0).stderr;
-    assert_has(said, "issues.yaml: line 1: lines end with CR alone");
+    for _ in 0..2 {
+        let said = sandbox.run(&["decide", "A1=defer"]).exits(0).stderr;
+        assert_has(said, "issues.yaml: line 1: lines end with CR alone");
+    }
     assert_eq!(sandbox.read(file), typed);
 }

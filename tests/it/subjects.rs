@@ -298,7 +298,10 @@ fn a_review_without_records_writes_nothing_and_goes_by_its_id() {
         assert_eq!(sandbox.run(shown).exits(0).json()["issues"], report["issues"]);
     }
     sandbox.run(&["verify", run]).exits(0);
-    assert_has(sandbox.run(&["decide", "A1=reject", "--batch", run]).exits(0).stdout, &format!("{run}: GO"));
+    assert_has(
+        sandbox.run(&["decide", "A1=reject", "--batch", run]).exits(0).stdout,
+        &format!("{run} is GO"),
+    );
     sandbox.review_with("--no-records", 0);
 }
 

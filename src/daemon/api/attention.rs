@@ -11,6 +11,7 @@ use crate::base::{RunId, locked};
 use crate::core::{Phase, State, Want};
 use crate::daemon::accounts::LOW_SHARE;
 use crate::daemon::state::Daemon;
+use crate::launch::fleet::FleetStatus;
 use crate::store::RunFilter;
 use crate::upkeep::{Diagnosis, LevelState, Undelivered};
 use crate::views::{RepoNames, RunSummary, Tone};
@@ -45,16 +46,15 @@ enum About {
 pub async fn list(ApiRequest { daemon, .. }: ApiRequest) -> Result<Attention> {
     let mut attention = Attention::default();
     attention.add_daemon(&daemon)?;
-    match checkup(&daemon, false).await {
-        Ok((_, diagnosis, fleet_warnings)) => {
-            attention.add_engines(&diagnosis);
-            for warning in fleet_warnings {
-                attention.add(Tone::Bad, About::Engines, "The fleet is in trouble", warning);
-            }
-        }
+    let fleet = FleetStatus::take(daemon.plan().config.fleet.as_ref()).await;
+    match checkup(&daemon, &fleet, false).await {
+        Ok((_, diagnosis)) => attention.add_engines(&diagnosis),
         Err(error) => {
             attention.add(Tone::Bad, About::Engines, "The engines cannot be checked", format!("{error:#}"))
         }
+    }
+    for warning in fleet.warnings {
+        attention.add(Tone::Bad, About::Engines, "The fleet is in trouble", warning);
     }
     attention.add_budgets(&daemon)?;
     attention.add_schedules(&daemon)?;

@@ -123,7 +123,8 @@ pub struct Doctor {
 }
 
 pub async fn doctor(ApiRequest { daemon, query, .. }: ApiRequest<WhichCheck>) -> Result<Doctor> {
-    let (checked_at_ms, diagnosis, _) = checkup(&daemon, query.fresh).await?;
+    let fleet = FleetStatus::take(daemon.plan().config.fleet.as_ref()).await;
+    let (checked_at_ms, diagnosis) = checkup(&daemon, &fleet, query.fresh).await?;
     Ok(Doctor {
         checked_at_ms,
         diagnosis,
@@ -131,11 +132,10 @@ pub async fn doctor(ApiRequest { daemon, query, .. }: ApiRequest<WhichCheck>) ->
     })
 }
 
-/// What `assize doctor` says outside any repository, since when, and what is wrong with the fleet now.
-pub async fn checkup(daemon: &Daemon, is_fresh: bool) -> Result<(Millis, Diagnosis, Vec<String>)> {
+/// What `assize doctor` says outside any repository, and since when.
+pub async fn checkup(daemon: &Daemon, fleet: &FleetStatus, is_fresh: bool) -> Result<(Millis, Diagnosis)> {
     let (plan, asked_at, mut last) = (daemon.plan(), now(), daemon.checkup.lock().await);
-    let (engines, fleet) =
-        (engine_standings(daemon).await?, FleetStatus::take(plan.config.fleet.as_ref()).await);
+    let engines = engine_standings(daemon).await?;
     let engines: Vec<_> =
         engines.iter().map(|it| json!([it.name, it.state, it.reason, it.strikes])).collect();
     let known = json!([Arc::as_ptr(&plan).addr(), engines, fleet.warnings]).to_string();
@@ -149,5 +149,5 @@ pub async fn checkup(daemon: &Daemon, is_fresh: bool) -> Result<(Millis, Diagnos
             last.insert(Checkup { at_ms, known, diagnosis })
         }
     };
-    Ok((checkup.at_ms, Diagnosis { workers: fleet.workers, ..checkup.diagnosis.clone() }, fleet.warnings))
+    Ok((checkup.at_ms, Diagnosis { workers: fleet.workers.clone(), ..checkup.diagnosis.clone() }))
 }
