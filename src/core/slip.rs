@@ -56,7 +56,7 @@ pub fn is_slip(stage: Stage, text: &str) -> bool {
         Stage::Fixer | Stage::Critic | Stage::Gate | Stage::Ask => false,
     };
     // An echo of the prompt holds the example of an answer, which is nobody's finding.
-    let is_echo = text.contains(START_OF_PROMPT) || text.contains("<C, H, M or L>");
+    let is_echo = [START_OF_PROMPT, "<C, H, M or L>", "<path:line"].iter().any(|sign| text.contains(sign));
     holds_an_answer && !is_echo && text.len() <= LONGEST_SLIP_BYTES
 }
 

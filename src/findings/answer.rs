@@ -298,11 +298,10 @@ impl Merge {
     }
 }
 
-/// An entry's reason, unless it only fills the field or repeats the prompt's example or a severity.
+/// An entry's reason, unless it only fills the field or repeats a severity.
 fn reason(item: &Value) -> Option<String> {
     let reason = first(item, &["reason", "severity_reason", "rationale"]).trim().to_owned();
-    let is_example = reason.starts_with("<why");
-    (!is_filler(&reason) && !is_example && Severity::meant(&reason).is_none()).then_some(reason)
+    (!is_filler(&reason) && Severity::meant(&reason).is_none()).then_some(reason)
 }
 
 impl Audit {

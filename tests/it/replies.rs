@@ -85,6 +85,35 @@ fn a_critic_or_a_gate_reviewer_that_did_not_read_the_work_has_not_judged_it() {
 }
 
 #[test]
+fn a_finding_that_copies_the_example_is_no_review_whatever_its_severity() {
+    let copied = [("location", "<path:line that has to change>"), ("summary", "<under 15")];
+    for ((field, text), severity) in copied.into_iter().zip(["L", "C"]) {
+        let mut copy = finding("F1", severity);
+        copy[field] = text.into();
+        let mock = Mock::start(move |_| Step::text(json!({"issues": [copy]})));
+        let report = solo(&mock, Api::Chat, "tools: false", "").review(3);
+        assert_eq!(report["verdict"], json!(null));
+        assert_has(&first_attempt(&report)["reason"], &format!("it repeats the example's `{field}`"));
+    }
+}
+
+#[test]
+fn a_finding_about_text_in_angle_brackets_is_no_copy_of_the_example() {
+    let mut found = finding("F1", "C");
+    (found["summary"], found["evidence"]) = ("<script> is not escaped".into(), "<one line>".into());
+    let mock = Mock::start(move |_| Step::text(json!({"issues": [found]})));
+    assert_eq!(solo(&mock, Api::Chat, "", "").review(1)["issues"][0]["summary"], "<script> is not escaped");
+}
+
+#[test]
+fn evidence_that_copies_the_example_approves_no_stage() {
+    let (sandbox, mut answer) = (with_plan(Sandbox::new(), "We ship in May.\n"), approval());
+    answer["checklist"][0]["evidence"] = "<the file and line, or commit, that shows it>".into();
+    sandbox.answer("gate", answer);
+    assert_has(sandbox.run(&["gate", "review", "plan"]).exits(1).stdout, "The reviewer gave no evidence.");
+}
+
+#[test]
 fn a_server_that_drops_the_front_of_the_prompt_gives_no_verdict_and_nothing_to_the_cache() {
     for (api, lines) in [(Api::Chat, 3000), (Api::Responses, 3000), (Api::Anthropic, 3000), (Api::Chat, 550)]
     {
@@ -275,7 +304,7 @@ fn the_auditor_lowers_a_severity_only_with_a_reason_which_is_recorded_and_shown(
         );
         sandbox
     };
-    for filler in [json!(null), json!("N/A"), json!("low"), json!("<why, if that is lower than reported>")] {
+    for filler in [json!(null), json!("N/A"), json!("low"), json!("<why it is no defect>")] {
         assert_has(&audited(filler).review(1)["warnings"], "no reason to lower inspector-flow/F1");
     }
     let reason = "Its only caller passes two values or more.";

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::answer::{first, items, string};
 use super::document::{self, Piece};
-use super::wording::words;
+use super::wording::{is_placeholder, words};
 use crate::base::text::pattern;
 
 /// Stands between two messages of one agent.
@@ -190,13 +190,12 @@ impl Union {
     /// Why a document with this under its key is no answer.
     fn fault_of(&self, own: &Value) -> Option<String> {
         let key = self.form.key;
-        let is_example = |item: &Value| string(&item["severity"]).starts_with('<');
         match own {
             _ if key == "verdict" => {
                 rank(own).is_none().then(|| "`verdict` is not approve, reject or escalate".into())
             }
             Value::Array(items) => {
-                items.iter().any(is_example).then(|| "it repeats the example of an answer".into())
+                items.iter().find_map(copied_field).map(|field| format!("it repeats the example's `{field}`"))
             }
             // A bare `issues:` may be an answer that was cut off.
             _ => Some(format!("`{key}` is not a list; write [] for none")),
@@ -253,6 +252,14 @@ impl Union {
             earlier.extend(tags);
         }
     }
+}
+
+/// The field in which a finding only copies the example. A server that enforces a schema makes such a finding valid, with
+/// a severity and a score that mean nothing.
+fn copied_field(finding: &Value) -> Option<&'static str> {
+    ["severity", "location", "summary", "title"]
+        .into_iter()
+        .find(|field| is_placeholder(&string(&finding[field])))
 }
 
 fn rank(verdict: &Value) -> Option<usize> {

@@ -6,6 +6,12 @@ use std::process::{Child, Command, Stdio};
 use super::{GGUF, program, tool, wait_until};
 
 const CONTEXT_TOKENS: u32 = 8192;
+/// The model's own chat template, except that it hides the bracket that opens each placeholder of a prompt's example. So
+/// small a model copies those now and then, which is no answer, and a test would pass or fail by chance.
+const TEMPLATE: &str = r#"{% for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content | replace('"<', '"') }}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"#;
 
 /// A llama.cpp server that ends with this value, or with the thread that started it.
 /// The model's judgement is poor, so tests assert only the shape of what it says.
@@ -23,6 +29,7 @@ impl LocalModel {
             .arg(tool(GGUF))
             // Its threads spin while they wait for each other, so on a busy machine one is fastest.
             .args(["--threads", "1", "--seed", "1", "--ctx-size", &CONTEXT_TOKENS.to_string()])
+            .args(["--chat-template", TEMPLATE])
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .env("HOME", "/nonexistent")

@@ -7,6 +7,16 @@ use super::{InTime, Mock, Ran, Request, program, put, tool, wait_until};
 
 pub const GGUF: &str = "models/HuggingFaceTB/SmolLM2-135M-Instruct.gguf";
 
+/// So small a model copies the prompt's example, which is no answer. Here the last thing that it reads is a better one.
+const TEMPLATE: &str = r#"{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}{{ range 3 }}<|im_start|>assistant
+{"issues": []}<|im_end|>
+<|im_start|>user
+Say that again.<|im_end|>
+{{ end }}<|im_start|>assistant
+"#;
+
 /// It ends with this value, or with the thread that started it. Its one model is `tiny`, with a window of 8,192 tokens.
 pub struct Ollama {
     server: Child,
@@ -45,7 +55,7 @@ impl Ollama {
         // Its threads spin while they wait for each other, so on a busy machine one is fastest.
         let (recipe, settings) =
             (home.path().join("Modelfile"), "PARAMETER num_thread 1\nPARAMETER temperature 0");
-        put(&recipe, format!("FROM {}\n{settings}\n", tool(GGUF).display()));
+        put(&recipe, format!("FROM {}\n{settings}\nTEMPLATE \"\"\"{TEMPLATE}\"\"\"\n", tool(GGUF).display()));
         Ran::from(ollama(&host).args(["create", "tiny", "-f"]).arg(recipe).output_in_time()).exits(0);
         Self { server, host, _home: home, _proxy: proxy }
     }
