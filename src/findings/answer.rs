@@ -298,10 +298,11 @@ impl Merge {
     }
 }
 
-/// An entry's reason, unless it only fills the field or repeats a severity.
+/// An entry's reason, unless it only fills the field or repeats the prompt's example or a severity.
 fn reason(item: &Value) -> Option<String> {
     let reason = first(item, &["reason", "severity_reason", "rationale"]).trim().to_owned();
-    (!is_filler(&reason) && Severity::meant(&reason).is_none()).then_some(reason)
+    let is_example = reason.starts_with("<why");
+    (!is_filler(&reason) && !is_example && Severity::meant(&reason).is_none()).then_some(reason)
 }
 
 impl Audit {

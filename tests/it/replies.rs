@@ -304,7 +304,7 @@ fn the_auditor_lowers_a_severity_only_with_a_reason_which_is_recorded_and_shown(
         );
         sandbox
     };
-    for filler in [json!(null), json!("N/A"), json!("low"), json!("<why it is no defect>")] {
+    for filler in [json!(null), json!("N/A"), json!("low"), json!("<why, if that is lower than reported>")] {
         assert_has(&audited(filler).review(1)["warnings"], "no reason to lower inspector-flow/F1");
     }
     let reason = "Its only caller passes two values or more.";

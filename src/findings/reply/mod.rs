@@ -257,9 +257,11 @@ impl Union {
 /// The field in which a finding only copies the example. A server that enforces a schema makes such a finding valid, with
 /// a severity and a score that mean nothing.
 fn copied_field(finding: &Value) -> Option<&'static str> {
-    ["severity", "location", "summary", "title"]
-        .into_iter()
-        .find(|field| is_placeholder(&string(&finding[field])))
+    // No severity starts so, whichever prompt the example is from. A real location or summary may.
+    if string(&finding["severity"]).starts_with('<') {
+        return Some("severity");
+    }
+    ["location", "summary", "title"].into_iter().find(|field| is_placeholder(&string(&finding[field])))
 }
 
 fn rank(verdict: &Value) -> Option<usize> {

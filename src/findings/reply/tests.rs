@@ -117,6 +117,7 @@ fn prose_reasoning_and_an_echo_are_no_answers() {
         "Let me see.\n<thinking>\n{\"issues\": []}\n</thinking>",
         "{\"issues\": []}\n</think>",
         "{\"result\": {\"issues\": []}}",
+        "{\"issues\": [{\"severity\": \"<C|H|M|L>\", \"summary\": \"s\"}]}",
     ] {
         assert!(issues(reply).is_err(), "{reply}");
     }
